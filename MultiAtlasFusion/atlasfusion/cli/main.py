@@ -1,0 +1,52 @@
+"""The `atlasfusion` command: finds the sub-command, and turns errors into one message and a status."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from atlasfusion.errors import InputError
+from atlasfusion.version import __version__
+
+# Each is a module here with `add_arguments(parser)` and `run(arguments)`, imported only when it is chosen.
+COMMANDS = {
+    "demo": "contour a generated neck phantom; needs no data",
+    "segment": "contour one or more scans from a library of atlases",
+    "register": "warp a library onto a scan, to fuse later",
+    "fuse": "contour a scan from atlases that are already aligned with it",
+    "compare": "measure a result against a reference",
+    "evaluate": "commission or tune a library",
+    "convert": "convert between labelmap, .seg.nrrd and RTSTRUCT",
+    "library": "add to, list or check a library",
+}
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(prog="atlasfusion", description="Multi-atlas contouring of head-and-neck CT.")
+    parser.add_argument("--version", action="version", version=f"atlasfusion {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary)
+        if words[:1] == [name]:
+            module = import_module(f"atlasfusion.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(words)
+    try:
+        return arguments.run(arguments) or 0
+    except InputError as error:
+        return _stop(str(error), BAD_INPUT)
+    except MemoryError:
+        return _stop("The computer ran out of memory. Close other programs, or set ATLASFUSION_THREADS=1.", FAILED)
+    except OSError as error:
+        return _stop(f"A file could not be read or written: {error}", FAILED)
+    except KeyboardInterrupt:
+        return _stop("Interrupted.", INTERRUPTED)
+
+
+def _stop(message: str, status: int) -> int:
+    print(message, file=sys.stderr)
+    return status

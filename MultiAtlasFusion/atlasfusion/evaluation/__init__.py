@@ -1,0 +1,1 @@
+"""Commissioning a library: leave-one-out, tuning and the report."""

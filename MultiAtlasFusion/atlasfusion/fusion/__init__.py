@@ -1,0 +1,1 @@
+"""From warped atlases to votes, and from votes to labels."""

@@ -1,0 +1,1 @@
+"""Opening, building and checking libraries of atlases."""

@@ -1,0 +1,1 @@
+"""Statistics, doubt and comparison metrics."""

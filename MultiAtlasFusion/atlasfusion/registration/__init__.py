@@ -1,0 +1,1 @@
+"""Bringing an atlas onto the target."""

@@ -1,0 +1,1 @@
+"""The child process that runs the jobs of the Slicer module."""
