@@ -34,7 +34,7 @@ class Box:
         slices = np.flatnonzero(mask.any(axis=(1, 2)))
         if not slices.size:
             return EMPTY_BOX
-        plane = mask[slices[0] : slices[-1] + 1].any(axis=0)
+        plane = np.asarray(mask[slices[0] : slices[-1] + 1].any(axis=0))
         along = slices, np.flatnonzero(plane.any(axis=1)), np.flatnonzero(plane.any(axis=0))
         return cls(as_index([hits[0] for hits in along]), as_index([hits[-1] + 1 for hits in along]))
 

@@ -1,6 +1,7 @@
 """The one place where work is spread over cores.
 
-Kernels are serial and release the GIL; atlases, tiles and files run side by side. No result depends on the thread count.
+Kernels are serial and release the GIL; atlases, tiles and files run side by side.
+No result depends on the thread count.
 """
 
 import os
