@@ -75,6 +75,13 @@ class Grid:
         affine[:3, 3] = self.to_mm(box.start)
         return Grid(box.shape, affine)
 
+    def coarsened(self, block: Index) -> Grid:
+        """Return the grid whose voxels are blocks of these. The last block along an axis may reach beyond."""
+        affine = self.affine.copy()
+        affine[:3, :3] *= block
+        affine[:3, 3] = self.to_mm(np.subtract(block, 1) / 2)
+        return Grid(as_index(-(-np.array(self.shape) // block)), affine)
+
     def matches(self, other: Grid) -> bool:
         return self.shape == other.shape and np.abs(self.corners_mm() - other.corners_mm()).max() < SAME_PLACE_MM
 

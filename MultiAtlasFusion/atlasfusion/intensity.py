@@ -1,6 +1,24 @@
 """Standard units: the one intensity scale that registration and fusion see."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+
+from atlasfusion.errors import InputError
+from atlasfusion.volume import Volume
+
+AIR_HU = -1000
+# The top of a CT's usual 12 bits. Metal beyond it would only ring when interpolated.
+DENSEST_HU = 3071
+MISSING_INTERCEPT = 1024
+FEWEST_SLICES = 4
+# Head-and-neck CTs have 0.65 to 0.9 of their solid voxels between fat and muscle; a skull alone has 0.5.
+_SOFT_TISSUE_SHARE = 0.45
+_SPREAD_PERCENTILES = (2, 98)
+_SAMPLES = 100_000
+# Slices converted at once, to bound the memory of temporary arrays.
+_SLAB = 16
 
 # Keeps fat apart from muscle, and flattens everything denser than bone, metal included.
 TONE_HU = (-900, -200, 150, 1000)
@@ -11,4 +29,64 @@ TONE_TABLE = np.interp(np.arange(2**16, dtype=np.uint16).view(np.int16), TONE_HU
 
 def tone(standard: np.ndarray) -> np.ndarray:
     """Return int16 standard units as float32 from 0 to 1, on which all differences are taken."""
-    return TONE_TABLE[standard.view(np.uint16)]
+    return TONE_TABLE.take(standard.view(np.uint16))
+
+
+def standardise(volume: Volume, what: str) -> tuple[Volume, bool]:
+    """Return the scan on its canonical grid as int16 standard units, and whether those are Hounsfield units.
+
+    A CT keeps its HU, with padding and NaN made air, and a missing intercept restored. Any other scan is scaled so
+    that `tone` spreads its own range of intensities evenly. `what` names the scan in errors.
+    """
+    volume = volume.reoriented(volume.grid.canonical())
+    if min(volume.grid.shape) < FEWEST_SLICES:
+        size = " x ".join(map(str, volume.grid.shape[::-1]))
+        raise InputError(f"{what} has only {size} voxels. Use a 3D scan of at least {FEWEST_SLICES} slices.")
+    step = max(1, round((volume.array.size / _SAMPLES) ** (1 / 3)))
+    samples = volume.array[::step, ::step, ::step].astype(np.float32).ravel()
+    samples = samples[np.isfinite(samples)]
+    if not samples.size or samples.min() == samples.max():
+        raise InputError(f"{what} is blank: its voxels all have one value. Check that it is the scan, and is complete.")
+    air = _air_level(samples)
+    convert = _spread(samples) if air is None else partial(_clean_hounsfield, offset=air)
+    standard = np.empty(volume.grid.shape, np.int16)
+    for first in range(0, len(standard), _SLAB):
+        standard[first : first + _SLAB] = convert(volume.array[first : first + _SLAB])
+    return Volume(standard, volume.grid, volume.dicom_files), air is not None
+
+
+def _air_level(samples: np.ndarray) -> int | None:
+    """Return what was added to a CT's HU (0, or 1024 without its intercept); None if the scan is no CT.
+
+    In a CT most of what is not air lies in the narrow range from fat to muscle, and there is some air or bone.
+    """
+    for offset in (0, MISSING_INTERCEPT):
+        values = samples - offset
+        solid = values[values > -500]
+        if not solid.size or np.mean((solid > -200) & (solid < 150)) < _SOFT_TISSUE_SHARE:
+            continue
+        air = np.mean(values < -850)
+        if air > 0.02 or (offset == 0 and np.mean(solid < -30) > 0.02 and np.mean(solid > 200) > 0.005):
+            return offset
+    return None
+
+
+def _clean_hounsfield(values: np.ndarray, offset: int) -> np.ndarray:
+    if values.dtype != np.int16:
+        values = np.rint(np.nan_to_num(values.astype(np.float32), nan=AIR_HU + offset))
+    return np.clip(values, AIR_HU + offset, DENSEST_HU + offset) - offset
+
+
+def _spread(samples: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    # Empty background would make the scale depend on the field of view.
+    darkest = samples.min()
+    signal = samples[samples > darkest]
+    low, high = np.percentile(signal, _SPREAD_PERCENTILES)
+    if low == high:
+        low = darkest
+
+    def convert(values: np.ndarray) -> np.ndarray:
+        level = (np.nan_to_num(values.astype(np.float32), nan=low) - low) / (high - low)
+        return np.rint(np.interp(0.1 + 0.8 * level, TONE_LEVELS, TONE_HU))
+
+    return convert
