@@ -1,0 +1,1 @@
+"""A generated population of neck CTs with lymph node levels."""
