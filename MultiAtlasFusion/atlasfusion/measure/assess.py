@@ -1,0 +1,45 @@
+"""Statistics, doubt and flags for each structure of a fusion."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from atlasfusion.atlas import Registered
+from atlasfusion.measure.assessment import Assessment
+from atlasfusion.measure.doubt import doubt_of, most_doubtful_voxel
+from atlasfusion.measure.flags import flags_of, smoothing_change
+from atlasfusion.measure.statistics import as_triple, measure_segment
+from atlasfusion.measure.votes import Votes, share_in
+from atlasfusion.segmentation import Segment, Segmentation
+from atlasfusion.threads import map_threads
+from atlasfusion.volume import Volume
+
+
+def assess(
+    segmentation: Segmentation, image: Volume, registered: Registered, evidence: Mapping[str, Votes]
+) -> tuple[Assessment, ...]:
+    """Assess each segment of a fusion on the canonical grid. `image` is the target as given, in any axis order."""
+    grid = segmentation.grid
+    upright = image.reoriented(grid)
+    axial = np.abs(grid.index_map(image.grid)[:3, 0]).argmax()
+
+    def assess_one(segment: Segment) -> Assessment:
+        votes, of = evidence[segment.name], measure_segment(segment, upright)
+        voxel = most_doubtful_voxel(segment, votes, grid)
+        point = None if voxel is None else as_triple(grid.to_mm(voxel))
+        return Assessment(
+            name=segment.name,
+            value=segment.structure.value,
+            statistics=of,
+            agreement=float(share_in(votes, segment.box)[segment.mask].mean()) if of.voxels else None,
+            doubt=doubt_of(segment, registered),
+            doubtful_point_mm=point,
+            doubtful_slice=None if point is None else round(image.grid.to_index(point)[axial]),
+            voters=votes.voters,
+            smoothing_change=smoothing_change(of, votes),
+            flags=tuple(flags_of(of, segment.box, grid.box, votes)),
+        )
+
+    return tuple(map_threads(assess_one, segmentation.segments))

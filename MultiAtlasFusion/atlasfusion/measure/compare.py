@@ -1,0 +1,134 @@
+"""A result measured against a reference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from atlasfusion.box import Box
+from atlasfusion.errors import InputError
+from atlasfusion.grid import SAME_PLACE_MM, Grid
+from atlasfusion.library.names import same_structure_key
+from atlasfusion.measure.regions import count_holes, count_pieces
+from atlasfusion.measure.surfaces import outline_of, surface_of
+from atlasfusion.segmentation import Segment, Segmentation
+from atlasfusion.threads import map_threads
+
+TOLERANCE_MM = 2.0
+# No tolerance that anyone reports comes near this, and outlines on other slices stay far beyond it.
+LARGEST_TOLERANCE_MM = 100.0
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """One structure's figures. One that is undefined, such as the distance to an empty structure, is None."""
+
+    dice: float | None
+    hd95_mm: float | None
+    mean_surface_distance_mm: float | None
+    surface_dice: float | None
+    added_path_length_mm: float
+    volume_ratio: float | None
+    regions: int
+    result_cc: float
+    reference_cc: float
+
+
+def compare(
+    result: Segmentation, reference: Segmentation, *, tolerance_mm: float = TOLERANCE_MM
+) -> dict[str, Comparison]:
+    """Compare every structure of either, on the reference's voxels, under the reference's names.
+
+    Structures are matched by name, in any known spelling. One that has only a number for a name is matched by value.
+    """
+    if not 0 <= tolerance_mm <= LARGEST_TOLERANCE_MM:
+        raise InputError(f"The tolerance is {tolerance_mm} mm. Choose one from 0 to {LARGEST_TOLERANCE_MM:g} mm.")
+    grid = _common_grid(result, reference)
+    pairs = _pairs(result.on(grid), reference.on(grid))
+    figures = map_threads(lambda pair: _compare_segments(*pair, grid, tolerance_mm), pairs.values())
+    return dict(zip(pairs, figures, strict=True))
+
+
+def mean_over_reference(comparisons: Iterable[Comparison], figure: str) -> float | None:
+    """Return a figure's mean over the structures that the reference has; None if a missed one leaves it undefined."""
+    values = [getattr(one, figure) for one in comparisons if one.reference_cc]
+    return None if None in values or not values else float(np.mean(values))
+
+
+def dice(first: Segment, second: Segment) -> float | None:
+    total = first.voxels + second.voxels
+    return 2 * first.shared_voxels(second) / total if total else None
+
+
+def _common_grid(result: Segmentation, reference: Segmentation) -> Grid:
+    """Return the reference's lattice, slices first, extended so that a cropped reference hides none of the result."""
+    lattice = reference.grid.canonical()
+    if not (lattice.box_around(result.grid.corners_mm()).grown(1) & lattice.box).voxels:
+        apart_mm = np.linalg.norm(result.grid.corners_mm().mean(axis=0) - lattice.corners_mm().mean(axis=0))
+        raise InputError(
+            f"The result lies {apart_mm:.0f} mm away from the reference, so they do not overlap. "
+            "Check that both come from the same scan."
+        )
+    reach = [lattice.box_around(result.grid.cropped(s.box).corners_mm()) for s in result.segments if s.box.voxels]
+    return lattice.cropped(Box.around([lattice.box, *reach]))
+
+
+def _pairs(result: Segmentation, reference: Segmentation) -> dict[str, tuple[Segment, Segment]]:
+    results, references = list(result.segments), list(reference.segments)
+    partners: dict[Segment, Segment] = {}
+    for same in (_same_name, _same_structure, _same_unnamed_value):
+        for wanted in references:
+            if wanted not in partners and (found := next((s for s in results if same(s, wanted)), None)):
+                partners[wanted] = found
+                results.remove(found)
+    pairs = {wanted.name: (partners.get(wanted) or _emptied(wanted), wanted) for wanted in references}
+    return pairs | {extra.name: (extra, _emptied(extra)) for extra in results}
+
+
+def _same_name(first: Segment, second: Segment) -> bool:
+    return first.name == second.name
+
+
+def _same_structure(first: Segment, second: Segment) -> bool:
+    return same_structure_key(first.name) == same_structure_key(second.name)
+
+
+def _same_unnamed_value(first: Segment, second: Segment) -> bool:
+    value = first.structure.value
+    return value == second.structure.value and str(value) in (first.name, second.name)
+
+
+def _emptied(segment: Segment) -> Segment:
+    return Segment.from_mask(segment.structure, np.zeros((1, 1, 1), bool))
+
+
+def _compare_segments(result: Segment, reference: Segment, grid: Grid, tolerance_mm: float) -> Comparison:
+    within_mm = tolerance_mm + SAME_PLACE_MM
+    outline = outline_of(reference, grid)
+    overlap = dice(result, reference)
+    figures = Comparison(
+        dice=overlap,
+        hd95_mm=None,
+        mean_surface_distance_mm=None,
+        surface_dice=None if overlap is None else 0.0,
+        added_path_length_mm=float(outline.sizes.sum()),
+        volume_ratio=result.voxels / reference.voxels if reference.voxels else None,
+        regions=count_pieces(result.mask) + count_holes(result.mask),
+        result_cc=result.voxels * grid.voxel_cc,
+        reference_cc=reference.voxels * grid.voxel_cc,
+    )
+    if not (result.voxels and reference.voxels):
+        return figures
+    ours, theirs = surface_of(result, grid), surface_of(reference, grid)
+    directed = (ours.distances_mm(theirs), ours.sizes), (theirs.distances_mm(ours), theirs.sizes)
+    distances, areas = map(np.concatenate, zip(*directed, strict=True))
+    to_draw = outline.distances_mm(outline_of(result, grid), within_mm) > within_mm
+    return replace(
+        figures,
+        hd95_mm=max(float(np.quantile(d, 0.95, weights=a, method="inverted_cdf")) for d, a in directed),
+        mean_surface_distance_mm=float(np.average(distances, weights=areas)),
+        surface_dice=float(np.average(distances <= within_mm, weights=areas)),
+        added_path_length_mm=float(outline.sizes[to_draw].sum()),
+    )
