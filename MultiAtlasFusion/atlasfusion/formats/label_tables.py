@@ -1,0 +1,115 @@
+"""Tables that name the values of a labelmap: our CSV, Slicer's colour tables and ITK-SNAP's label files."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from atlasfusion.errors import InputError
+from atlasfusion.formats import colors
+from atlasfusion.formats.filenames import split_ending
+from atlasfusion.formats.tables import read_csv, read_text, write_csv
+from atlasfusion.segmentation import Color, Structure
+
+TABLE_ENDINGS = (".csv", ".ctbl", ".txt", ".label")
+# The largest ROI number that DICOM can hold.
+LARGEST_VALUE = 2**31 - 1
+_COLUMNS = {
+    "value": ("value", "labelvalue", "index"),
+    "name": ("name", "structure", "structurename", "labelname"),
+    "color": ("color", "colour"),
+    "red": ("colorr", "r", "red"),
+    "green": ("colorg", "g", "green"),
+    "blue": ("colorb", "b", "blue"),
+}
+_ITK_SNAP_ROW = re.compile(r'(\S+)\s+(\S+\s+\S+\s+\S+)\s+\S+\s+\S+\s+\S+\s+"(.*)"')
+_NAMED_COLORS = {
+    "red": "ff0000", "green": "008000", "blue": "0000ff", "yellow": "ffff00", "cyan": "00ffff", "magenta": "ff00ff",
+    "orange": "ffa500", "purple": "800080", "pink": "ffc0cb", "brown": "a52a2a", "white": "ffffff", "black": "000000",
+    "gray": "808080", "grey": "808080",
+}  # fmt: skip
+
+_Row = tuple[int, str, str, str]
+
+
+def read_label_table(path: Path | str) -> dict[int, Structure]:
+    """Return the structures of a table by value, in its order. Value 0 is the background, and is left out."""
+    path = Path(path)
+    structures: dict[int, Structure] = {}
+    values: dict[str, int] = {}
+    for line, number, name, color in _csv_rows(path) if path.suffix.lower() == ".csv" else _spaced_rows(path):
+        where = f"{path}, line {line}"
+        value, name = _value(number, where), " ".join(name.split())
+        if value == 0:
+            continue
+        if not name:
+            raise InputError(f"{where}: value {value} has no name. Name it, or remove the row.")
+        structure = Structure(name, value, _color(color, where))
+        if structures.setdefault(value, structure) != structure:
+            raise InputError(f'{where}: value {value} is already "{structures[value].name}". Use each value once.')
+        if values.setdefault(name, value) != value:
+            raise InputError(f'{where}: "{name}" already has the value {values[name]}. Use each name once.')
+    return structures
+
+
+def write_label_table(path: Path, structures: Iterable[Structure]) -> None:
+    rows = [(structure.value, structure.name, colors.to_hex(colors.color_of(structure))) for structure in structures]
+    write_csv(path, ("value", "name", "color"), rows)
+
+
+def table_in(folder: Path, stem: str = "labels") -> Path | None:
+    """Return the folder's label table of that name, in any letter case."""
+    files = {file.name.lower(): file for file in folder.iterdir()}
+    return next((files[name] for ending in TABLE_ENDINGS if (name := stem.lower() + ending) in files), None)
+
+
+def table_beside(labels: Path) -> Path | None:
+    """Return the table that belongs to a labelmap: `NAME.labels.csv`, or that of its folder or its library."""
+    folder = labels.absolute().parent
+    stem, _ = split_ending(labels)
+    found = table_in(folder, f"{stem}.labels") or table_in(folder)
+    return found or (table_in(folder.parent) if stem.lower() == "labels" else None)
+
+
+def _csv_rows(path: Path) -> Iterator[_Row]:
+    for line, row in read_csv(path, _COLUMNS, required=("value", "name")):
+        yield line, row["value"], row["name"], row["color"] or f"{row['red']} {row['green']} {row['blue']}".strip()
+
+
+def _spaced_rows(path: Path) -> Iterator[_Row]:
+    for line, text in enumerate(read_text(path).split("\n"), 1):
+        words = text.split()
+        if not words or words[0].startswith("#"):
+            continue
+        if len(words) >= 8 and (snap := _ITK_SNAP_ROW.fullmatch(" ".join(words))):
+            yield line, snap[1], snap[3], snap[2]
+        elif len(words) >= 6:
+            # Slicer fills the unused values of a table with this name.
+            if words[1] != "(none)":
+                yield line, words[0], " ".join(words[1:-4]), " ".join(words[-4:-1])
+        else:
+            raise InputError(
+                f'{path}, line {line} is neither "value name R G B A" (Slicer) nor \'value R G B A 1 1 "name"\' '
+                "(ITK-SNAP). Correct it, or use a .csv table with the columns value,name."
+            )
+
+
+def _value(text: str, where: str) -> int:
+    # Three zeros after the point could as well be thousands.
+    whole = re.fullmatch(r"\+?([0-9]{1,10})([.,]0{1,2})?", text)
+    if not whole or int(whole[1]) > LARGEST_VALUE:
+        raise InputError(f'{where}: "{text}" is not a label value. Use a whole number from 1 to {LARGEST_VALUE}.')
+    return int(whole[1])
+
+
+def _color(text: str, where: str) -> Color | None:
+    if not text:
+        return None
+    digits = _NAMED_COLORS.get(text.lower(), text)
+    if re.fullmatch(r"#?[0-9a-fA-F]{6}", digits):
+        return colors.from_hex(digits)
+    channels = re.split(r"[\s,;]+", text.lower().removeprefix("rgb").strip("() "))
+    if len(channels) == 3 and all(re.fullmatch(r"[0-9]{1,3}", channel) for channel in channels):
+        red, green, blue = map(int, channels)
+        if max(red, green, blue) <= 255:
+            return red, green, blue
+    raise InputError(f'{where}: "{text}" is not a colour. Write it as #ff8000 or as 255 128 0, or leave it empty.')

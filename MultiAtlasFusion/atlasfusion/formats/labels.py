@@ -1,0 +1,126 @@
+"""Labels in any format: the one way in, and the one way out."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from atlasfusion.errors import InputError
+from atlasfusion.formats import labelmaps, seg_nrrd, volumes
+from atlasfusion.formats.atomic import check_new_file, new_file
+from atlasfusion.formats.filenames import SEGMENTATION_ENDING, is_volume_file, split_ending
+from atlasfusion.formats.notes import Note, ignore
+from atlasfusion.grid import Grid
+from atlasfusion.segmentation import Segmentation, Structure
+from atlasfusion.volume import Volume
+
+RTSTRUCT_ENDING = ".dcm"
+OUTPUT_ENDINGS = (SEGMENTATION_ENDING, *volumes.WRITTEN_ENDINGS, RTSTRUCT_ENDING)
+
+
+def read_labels(
+    path: Path | str,
+    *,
+    image: Volume | None = None,
+    structures: Mapping[int, Structure] | None = None,
+    note: Note = ignore,
+) -> Segmentation:
+    """Read a labelmap, a `.seg.nrrd`, a folder of masks or an RTSTRUCT, onto `image`'s grid if there is one.
+
+    `structures` names the values of a plain labelmap; the other formats name their own. An RTSTRUCT needs `image`, or
+    its series in the same folder. `note` is told of whatever is skipped.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_dir() and labelmaps.mask_files(path):
+        labels = labelmaps.read_masks(path, None)
+    elif not is_volume_file(path):
+        from atlasfusion.formats.dicom.rtstruct_import import read_rtstruct  # pydicom is slow to import.
+
+        return read_rtstruct(path, image, note)
+    elif seg_nrrd.has_segments(path):
+        labels = seg_nrrd.read_seg_nrrd(path)
+    else:
+        labels = labelmaps.read_labelmap(path, structures)
+    return labels if image is None else placed_on(labels, image.grid, path, note)
+
+
+def named_structures(path: Path) -> tuple[Structure, ...] | None:
+    """Return the structures that labels name, without reading their voxels; None for a plain labelmap."""
+    if path.is_dir():
+        return tuple(Structure(name, value) for value, name in enumerate(labelmaps.mask_files(path), 1))
+    if not is_volume_file(path):
+        from atlasfusion.formats.dicom.structure_set import read_structure_set
+
+        return tuple(roi.structure for roi in read_structure_set(path).rois if roi.is_contoured)
+    return seg_nrrd.seg_nrrd_structures(path) if seg_nrrd.has_segments(path) else None
+
+
+def placed_on(labels: Segmentation, grid: Grid, what: object, note: Note = ignore) -> Segmentation:
+    """Return labels on an image's grid; refuse those that lie beside it."""
+    placed = labels.on(grid)
+    if labels.grid.matches(grid):
+        return placed
+    if labels.box.voxels and not placed.box.voxels:
+        centres = labels.grid.cropped(labels.box).corners_mm().mean(axis=0), grid.corners_mm().mean(axis=0)
+        raise InputError(
+            f"{what} lies {np.linalg.norm(centres[0] - centres[1]):.0f} mm from the middle of the image, so they do "
+            "not overlap. Check that both come from the same scan."
+        )
+    for before, after in zip(labels.segments, placed.segments, strict=True):
+        reach = grid.box_around(labels.grid.cropped(before.box).corners_mm())
+        if before.box.voxels and not after.box.voxels:
+            note(f'"{before.name}" covers no voxel of the image, and was skipped.')
+        elif before.box.voxels and reach & grid.box.grown(1) != reach:
+            share = after.voxels * grid.voxel_cc / (before.voxels * labels.grid.voxel_cc)
+            if share < 0.95:
+                note(f'"{before.name}" reaches beyond the image: {1 - share:.0%} of it was cut off.')
+    return placed
+
+
+def check_output(path: Path | str, image: Volume | None, *, overwrite: bool) -> None:
+    """Refuse, before any work is done, an output that `write_labels` would refuse."""
+    path = Path(path)
+    ending = split_ending(path)[1]
+    if ending not in OUTPUT_ENDINGS:
+        raise InputError(f"{path} has an ending that cannot be written. Use one of {', '.join(OUTPUT_ENDINGS)}.")
+    check_new_file(path, overwrite=overwrite)
+    if ending == RTSTRUCT_ENDING:
+        if image is None or not image.dicom_files:
+            raise InputError(
+                f"{path} cannot be written: an RTSTRUCT refers to the slices of a DICOM series, and this scan did not "
+                "come from DICOM. Give the scan as its DICOM folder, or write a .seg.nrrd."
+            )
+        if path.exists() and any(path.samefile(file) for file in image.dicom_files):
+            raise InputError(f"{path} is one of the scan's own slices. Choose another name.")
+    elif ending != SEGMENTATION_ENDING:
+        for layer in labelmaps.further_layers(path):
+            check_new_file(layer, overwrite=overwrite)
+        if image is not None:
+            volumes.check_holds_grid(path, image.grid)
+
+
+def write_labels(
+    segmentation: Segmentation, path: Path | str, *, image: Volume | None, overwrite: bool = False, note: Note = ignore
+) -> list[Path]:
+    """Write labels in the format of the path's ending, and return the files: a plain labelmap takes one a layer.
+
+    An RTSTRUCT lies on the slices of `image.dicom_files`; the other formats keep the segmentation's own grid.
+    """
+    path = Path(path)
+    check_output(path, image, overwrite=overwrite)
+    ending = split_ending(path)[1]
+    if ending in volumes.WRITTEN_ENDINGS:
+        volumes.check_holds_grid(path, segmentation.grid)
+        return labelmaps.write_labelmaps(segmentation, path, overwrite=overwrite)
+    with new_file(path, overwrite=overwrite) as temporary:
+        if image is not None and ending == RTSTRUCT_ENDING:
+            from atlasfusion.formats.dicom.rtstruct_export import write_rtstruct
+
+            write_rtstruct(segmentation, temporary, image.dicom_files, note)
+        else:
+            written = temporary.with_name("labels" + ending)
+            seg_nrrd.write_seg_nrrd(segmentation, written)
+            written.replace(temporary)
+    return [path]

@@ -1,0 +1,98 @@
+"""Scans, from and to files and SimpleITK."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import SimpleITK as sitk
+
+from atlasfusion.errors import InputError
+from atlasfusion.formats import itk
+from atlasfusion.formats.atomic import new_file
+from atlasfusion.formats.filenames import is_volume_file, split_ending, visible_entries
+from atlasfusion.formats.notes import Note, ignore
+from atlasfusion.grid import Grid
+from atlasfusion.volume import Volume
+
+WRITTEN_ENDINGS = (".nrrd", ".nii.gz", ".nii", ".mha")
+
+
+def read_volume(path: Path | str, *, series: str | None = None, note: Note = ignore) -> Volume:
+    """Read an image file, a folder that holds one called `image`, a DICOM folder, or the series of one DICOM slice.
+
+    `series` picks among a folder's series by number, description or UID. `note` is told of gaps and skipped series.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Check the path.")
+    if path.is_dir():
+        path = image_file_in(path) or path
+    if path.is_file() and is_volume_file(path):
+        reader = itk.open_image(path)
+        check_is_3d(reader, path)
+        return from_sitk(itk.read_image(reader), what=path)
+
+    from atlasfusion.formats.dicom import folders, pixels  # pydicom is slow to import.
+
+    return pixels.read_series(folders.find_series(path, series, note), note)
+
+
+def read_dicom_files(files: Iterable[Path | str], *, note: Note = ignore) -> Volume:
+    """Read the slices of one series, given in any order."""
+    from atlasfusion.formats.dicom import pixels, series
+
+    return pixels.read_series(series.Series.from_files(map(Path, files)), note)
+
+
+def image_file_in(folder: Path) -> Path | None:
+    """Return the file called `image` in an atlas's folder, whatever its format."""
+    files = [file for file in visible_entries(folder) if is_volume_file(file)]
+    found = [file for file in files if split_ending(file)[0].lower() == "image"]
+    if len(found) > 1:
+        raise InputError(f"{folder} holds both {found[0].name} and {found[1].name}. Keep one.")
+    return found[0] if found else None
+
+
+def write_volume(volume: Volume, path: Path | str, *, compress: bool = True) -> None:
+    """Write a scan in the format of the path's ending, replacing any file there."""
+    path = Path(path)
+    check_holds_grid(path, volume.grid)
+    with new_file(path, overwrite=True) as temporary:
+        # ITK knows endings in lower case only.
+        written = temporary.with_name("image" + split_ending(path)[1])
+        itk.write_image(to_sitk(volume), written, compress=compress)
+        written.replace(temporary)
+
+
+def check_holds_grid(path: Path, grid: Grid) -> None:
+    """Refuse a file format that we do not write, or that would move the voxels."""
+    if not path.name.lower().endswith(WRITTEN_ENDINGS):
+        raise InputError(f"{path} has an ending that cannot be written. Use one of {', '.join(WRITTEN_ENDINGS)}.")
+    if split_ending(path)[1].startswith(".nii") and itk.is_sheared(grid):
+        raise InputError(
+            f"{path} cannot hold this scan's grid: the gantry was tilted, and NIfTI would lose the tilt. "
+            "Use .seg.nrrd, .nrrd, .mha or .dcm."
+        )
+
+
+def from_sitk(image: sitk.Image, *, what: object = "The image") -> Volume:
+    """Return a SimpleITK image as a volume whose array is read-only. `what` names it in errors."""
+    check_is_3d(image, what)
+    grid = itk.grid_of(image, what)
+    # The new image shares the voxels, and keeps them as they are if the caller changes the original.
+    return Volume(itk.array_of(sitk.Image(image)).reshape(grid.shape), grid)
+
+
+def to_sitk(volume: Volume) -> sitk.Image:
+    return itk.image_of(volume.array, volume.grid)
+
+
+def check_is_3d(image: sitk.Image | sitk.ImageFileReader, what: object) -> None:
+    """Refuse 2D, 4D and colour images."""
+    size = image.GetSize()
+    if len(size) < 3:
+        raise InputError(f"{what} is a 2D image. Use a 3D scan.")
+    if max(size[3:], default=1) > 1:
+        raise InputError(f"{what} is a 4D image ({' x '.join(map(str, size))}). Save one of its volumes, and use that.")
+    values = image.GetNumberOfComponentsPerPixel() if isinstance(image, sitk.Image) else image.GetNumberOfComponents()
+    if values > 1:
+        raise InputError(f"{what} has {values} values a voxel, as a colour or 4D image has. Use a grey-level 3D scan.")

@@ -1,0 +1,48 @@
+"""The user's own answers to "which structure is this name?", kept in the library as `aliases.csv`."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from atlasfusion.errors import InputError
+from atlasfusion.formats.atomic import new_file
+from atlasfusion.formats.tables import read_csv, write_csv
+
+ALIASES_FILE = "aliases.csv"
+_COLUMNS = {"alias": ("alias",), "name": ("name", "structure"), "atlas": ("atlas",)}
+
+
+@dataclass(frozen=True)
+class Alias:
+    """`alias` means the structure `name`, or is left out if that is empty: in one `atlas`, or in all if that is."""
+
+    alias: str
+    name: str
+    atlas: str = ""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return alias_key(self.alias, self.atlas)
+
+
+def alias_key(alias: str, atlas: str) -> tuple[str, str]:
+    return " ".join(alias.casefold().split()), atlas.casefold()
+
+
+def read_aliases(folder: Path) -> tuple[Alias, ...]:
+    path = folder / ALIASES_FILE
+    if not path.exists():
+        return ()
+    aliases: dict[tuple[str, str], Alias] = {}
+    for line, row in read_csv(path, _COLUMNS, required=("alias", "name")):
+        alias = Alias(*(" ".join(row[column].split()) for column in _COLUMNS))
+        if not alias.alias:
+            raise InputError(f"{path}, line {line} has no alias. Fill it in, or remove the row.")
+        if (earlier := aliases.setdefault(alias.key, alias)).name != alias.name:
+            raise InputError(f'{path}, line {line}: "{alias.alias}" already means "{earlier.name}". Keep one row.')
+    return tuple(aliases.values())
+
+
+def write_aliases(folder: Path, aliases: Iterable[Alias]) -> None:
+    with new_file(folder / ALIASES_FILE, overwrite=True) as temporary:
+        write_csv(temporary, tuple(_COLUMNS), [(alias.alias, alias.name, alias.atlas) for alias in aliases])

@@ -1,0 +1,155 @@
+"""Opening a library, and loading its atlases."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.errors import InputError
+from atlasfusion.formats.colors import color_of
+from atlasfusion.formats.filenames import visible_entries
+from atlasfusion.formats.label_tables import read_label_table, table_in
+from atlasfusion.formats.notes import Note, ignore
+from atlasfusion.library.aliases import Alias, read_aliases
+from atlasfusion.library.manifest import check_version
+from atlasfusion.library.matching import Matched, Vocabulary
+from atlasfusion.library.names import is_planning_aid, standard_color
+from atlasfusion.library.sources import Source, source_in
+from atlasfusion.segmentation import Segmentation, Structure
+
+# A scan is hashed at this many places. A compressed one ends in a checksum of all of it.
+_PLACES, _PLACE_BYTES = 16, 4096
+
+
+@dataclass(frozen=True, eq=False)
+class Library:
+    """A folder of atlases. `table` is its label table by value, if it has one."""
+
+    folder: Path
+    sources: Mapping[str, Source]
+    structures: tuple[Structure, ...]
+    table: Mapping[int, Structure] | None
+    aliases: tuple[Alias, ...]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(sorted(self.sources))
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.structures, self.aliases)
+
+    def load(self, name: str, *, note: Note = ignore) -> Atlas:
+        """Return an atlas with the structures that it has contoured, under the library's names, values and colours."""
+
+        def tell(message: str) -> None:
+            note(f'Atlas "{name}": {message}')
+
+        source = self.sources[name]
+        with _about(name):
+            image, labels = source.read(self.table, ignore if source.is_rtstruct and self.table else tell)
+        matched = self.vocabulary.match(name, labels.by_name)
+        for question in matched.questions:
+            tell(f"{question.text}, so it is not used. Run `atlasfusion library add` on the library to answer.")
+        if unnamed := [value for value in matched.unknown if value.isdecimal()]:
+            tell(f"The label table does not name the value {', '.join(unnamed)}, so it is not used.")
+        own = labels.by_name
+        segments = {structure: replace(own[old], structure=structure) for old, structure in matched.structures.items()}
+        ordered = tuple(segments[structure] for structure in self.structures if structure in segments)
+        return Atlas(name, image, Segmentation(image.grid, ordered))
+
+    def match(self, name: str) -> Matched:
+        """Return what an atlas's own names mean, without reading its scan."""
+        with _about(name):
+            return self.vocabulary.match(name, [own.name for own in self.sources[name].structures(self.table)])
+
+    def fingerprint(self) -> str:
+        """Return a hash of the atlases, structures and aliases. It survives a move, a copy and a change of colour."""
+        digest = hashlib.sha256(repr(([(s.value, s.name) for s in self.structures], self.aliases)).encode())
+        for name in self.names:
+            source = self.sources[name]
+            digest.update(name.encode(errors="replace"))
+            digest.update(source.series.encode() if source.series else _sample_of(source.image))
+            for file in source.label_files:
+                with file.open("rb") as stream:
+                    digest.update(file.name.encode(errors="replace") + hashlib.file_digest(stream, "sha256").digest())
+        return digest.hexdigest()
+
+
+def open_library(path: Path | str, *, allow_empty: bool = False) -> Library:
+    """Open a library without reading its scans."""
+    folder = Path(path).absolute()
+    if not folder.is_dir():
+        raise InputError(f"{path} is not a folder. Give the library's folder, which holds one folder for each atlas.")
+    check_version(folder)
+    sources = {}
+    for entry in filter(Path.is_dir, visible_entries(folder)):
+        if source := source_in(entry):
+            sources[_atlas_name(entry, source)] = source
+    if not sources and not allow_empty:
+        raise InputError(
+            f"{path} holds no atlas. A library has one folder for each patient, with image.nrrd and labels.nrrd, or a "
+            "DICOM series and its RTSTRUCT. `atlasfusion library add` makes one."
+        )
+    table_file = table_in(folder)
+    table = read_label_table(table_file) if table_file else None
+    aliases = read_aliases(folder)
+    structures = _own_structures(sources, aliases) if table is None else tuple(table.values())
+    if not structures and not allow_empty:
+        raise InputError(f"{table_file or path} names no structure. List them in labels.csv, as value,name.")
+    coloured = tuple(replace(s, color=s.color or standard_color(s.name) or color_of(s)) for s in structures)
+    return Library(folder, sources, coloured, table, aliases)
+
+
+def usable_structures(
+    source: Source, structures: tuple[Structure, ...], atlas: str, known: Vocabulary
+) -> list[Structure]:
+    """Return the structures that may join a library unasked: not a plan's targets and helpers, nor the patient's name."""
+    return [
+        structure
+        for structure in structures
+        if not (source.patient and source.patient.is_named_in(structure.name))
+        and not (
+            source.is_rtstruct
+            and is_planning_aid(structure.name)
+            and not known.alias_of(structure.name, atlas)
+            and not known.candidates(structure.name)
+        )
+    ]
+
+
+def _own_structures(sources: Mapping[str, Source], aliases: tuple[Alias, ...]) -> tuple[Structure, ...]:
+    vocabulary = Vocabulary((), aliases)
+    for name, source in sorted(sources.items()):
+        with _about(name):
+            structures = usable_structures(source, source.structures(None), name, vocabulary)
+        vocabulary.learn(name, structures)
+    return vocabulary.structures
+
+
+def _atlas_name(folder: Path, source: Source) -> str:
+    """Atlases are named in other patients' reports, so a folder named after its patient gets a stand-in."""
+    if source.patient and source.patient.is_named_in(folder.name):
+        with source.labels.open("rb") if source.labels.is_file() else source.label_files[0].open("rb") as stream:
+            return f"atlas_{hashlib.file_digest(stream, 'sha256').hexdigest()[:8]}"
+    return folder.name
+
+
+def _sample_of(file: Path) -> bytes:
+    size = file.stat().st_size
+    sample = str(size).encode()
+    with file.open("rb") as stream:
+        for place in range(_PLACES):
+            stream.seek(max(0, size - _PLACE_BYTES) * place // (_PLACES - 1))
+            sample += stream.read(_PLACE_BYTES)
+    return sample
+
+
+@contextmanager
+def _about(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f'Atlas "{name}": {error}') from None

@@ -1,0 +1,36 @@
+"""Storing atlases. Only voxels, geometry and structure names are written, so no header can name a patient."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.box import Box
+from atlasfusion.formats.atomic import new_folder
+from atlasfusion.formats.label_tables import write_label_table
+from atlasfusion.formats.seg_nrrd import write_seg_nrrd
+from atlasfusion.formats.volumes import write_volume
+from atlasfusion.library.manifest import write_manifest
+from atlasfusion.segmentation import Structure
+
+TABLE_FILE, IMAGE_FILE, LABELS_FILE = "labels.csv", "image.nrrd", "labels.seg.nrrd"
+
+
+def write_library(
+    folder: Path | str, atlases: Iterable[Atlas], structures: Iterable[Structure], *, compress: bool = True
+) -> None:
+    """Write a new library, whole or not at all. The folder must be empty, or not exist."""
+    with new_folder(folder, overwrite=False) as temporary:
+        write_manifest(temporary)
+        write_label_table(temporary / TABLE_FILE, structures)
+        for atlas in atlases:
+            if Path(atlas.name).name != atlas.name or atlas.name.startswith("."):
+                raise ValueError(f'"{atlas.name}" cannot name the folder of an atlas.')
+            write_atlas(temporary / atlas.name, atlas, compress=compress)
+
+
+def write_atlas(folder: Path, atlas: Atlas, *, compress: bool) -> None:
+    """Write one atlas into a new folder. Its labels are cropped to what was contoured, so that they load quickly."""
+    folder.mkdir()
+    write_volume(atlas.image, folder / IMAGE_FILE, compress=compress)
+    box = atlas.labels.box if atlas.labels.box.voxels else Box.at(0, 1)
+    write_seg_nrrd(atlas.labels.on(atlas.labels.grid.cropped(box)), folder / LABELS_FILE)
