@@ -82,7 +82,12 @@ class Settings:
     registration: str = _option(
         "deformable", "Registration", "Affine is quicker, and suits only nonlocal.", choices=("deformable", "affine")
     )
-    mirror: bool = _option(True, "Mirror atlases", "Also use each atlas with left and right exchanged.", flag=True)
+    mirror: bool | None = _option(
+        None,
+        "Mirror atlases",
+        "Also use each CT atlas with left and right exchanged. On for Automatic only.",
+        flag=True,
+    )
     standard_names: bool = _option(False, "Standard names", "Name the results as in AAPM TG-263.", flag=True)
     search_mm: float | None = _option(
         None, "Search radius (mm)", "How far patch methods look for a match.", range=(0, 6)

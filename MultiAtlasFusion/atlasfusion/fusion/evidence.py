@@ -1,0 +1,65 @@
+"""What the votes say of each structure, from which doubt and flags are made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from atlasfusion.atlas import NO_SCAN, WarpedAtlas
+from atlasfusion.box import Box
+from atlasfusion.fusion.layers import Layer
+from atlasfusion.fusion.windows import dilate
+from atlasfusion.segmentation import Segment
+
+MIRRORED = " (mirrored)"
+# A structure may have been cut short by the atlases' scans if those end this near it.
+_NEAR_MM = 3.0
+_RIM_SAMPLES = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """`share` is the method's vote for the structure, over `box`. `smoothness` is the MRF weight that it was given.
+
+    `voters` counts the patients that have it, and `atlas_volumes_cc` holds its volume in each. `uncovered` says that
+    somewhere next to it, most of their scans have ended.
+    """
+
+    box: Box
+    share: np.ndarray
+    unsmoothed_voxels: int
+    smoothness: float
+    voters: int
+    atlas_volumes_cc: tuple[float, ...]
+    uncovered: bool
+
+
+def patient_volumes_cc(layer: Layer, index: int) -> tuple[float, ...]:
+    """Return a structure's volume in each patient that has it, before warping if that is known.
+
+    A mirrored atlas is the same patient again, and counts only if the original lacks the structure.
+    """
+    volumes: dict[str, float] = {}
+    for atlas, segments in sorted(zip(layer.atlases, layer.segments, strict=True), key=lambda pair: pair[0].name):
+        if (segment := segments[index]) is not None:
+            native = atlas.habits.get("structures", {}).get(segment.name)
+            volume = native["volume_cc"] if native else segment.voxels * layer.grid.voxel_cc
+            volumes.setdefault(atlas.name.removesuffix(MIRRORED), volume)
+    return tuple(sorted(volumes.values()))
+
+
+def is_uncovered(layer: Layer, index: int, segment: Segment) -> bool:
+    """Return whether, somewhere next to a result, more than half of the atlases that have it cast no vote."""
+    atlases: list[WarpedAtlas] = [atlas for atlas, has in zip(layer.atlases, layer.has[:, index], strict=True) if has]
+    if not segment.box.voxels:
+        return False
+    reach = layer.grid.voxels_in(_NEAR_MM)
+    box = segment.box.grown(reach) & layer.region
+    mask = segment.mask_in(box)
+    rim = np.flatnonzero(dilate(mask, reach) & ~mask)
+    rim = rim[:: 1 + rim.size // _RIM_SAMPLES]
+    missing = np.zeros(rim.size, int)
+    for atlas in atlases:
+        missing += atlas.image.read(box).take(rim) == NO_SCAN
+    return bool((2 * missing > len(atlases)).any())

@@ -1,0 +1,119 @@
+"""How the atlases were drawn: which borders lie flat on a slice, and which structures stay out of air and bone.
+
+Warping tilts flat borders and drags contours across tissue, so habits are observed before it, and restored in the votes.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import permutations
+from typing import Any
+
+import numpy as np
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.box import Box
+from atlasfusion.fusion.layers import Layer
+from atlasfusion.fusion.votes import Share, Votes
+from atlasfusion.segmentation import Segment
+
+# Well below fat, and above vessels filled with contrast. The outside of the body is air too.
+TISSUES_HU = {"air": (-1024, -400), "bone": (450, 32767)}
+# A structure stays out of a tissue if less than this share of it lies there.
+MOST_TRESPASS = 0.005
+# One structure stands on another if they meet in one plane, over this share of the smaller's mean cross-section.
+LEAST_CONTACT = 0.2
+# It is a habit if this share of the atlases keep it.
+MAJORITY = 2 / 3
+_ENOUGH_VOXELS = 500_000
+
+
+def observe(atlas: Atlas, hounsfield: bool) -> dict[str, Any]:
+    """Return an atlas's habits as JSON data. The atlas is on its canonical grid, in standard units."""
+    segments = [segment for segment in atlas.labels.segments if segment.box.voxels]
+    structures = {}
+    for segment in segments:
+        volume_cc = segment.voxels * atlas.labels.grid.voxel_cc
+        structures[segment.name] = {"volume_cc": volume_cc, "avoids": _avoided(atlas, segment) if hounsfield else []}
+    flat = [[lower.name, upper.name] for lower, upper in permutations(segments, 2) if _stands_on(upper, lower)]
+    return {"structures": structures, "flat": flat}
+
+
+def follow_habits(votes: Votes, layer: Layer, hounsfield: bool) -> Votes:
+    """Return the votes with the atlases' flat borders made flat, and none in a tissue that their structure avoids."""
+    habits = [atlas.habits for atlas in layer.atlases if atlas.habits]
+    names = [structure.name for structure in votes.structures]
+    shares = list(votes.shares)
+    for lowers, uppers in _flat_borders(habits, names):
+        _flatten(shares, lowers, uppers)
+    for index, name in enumerate(names):
+        seen = [habit["structures"][name]["avoids"] for habit in habits if name in habit["structures"]]
+        avoided = [tissue for tissue in TISSUES_HU if sum(tissue in each for each in seen) >= MAJORITY * len(seen) > 0]
+        if hounsfield and avoided and shares[index].box.voxels:
+            shares[index] = _kept_out(shares[index], layer.target.array[shares[index].box.slices], avoided)
+    return votes.with_shares(shares)
+
+
+def _is(tissue: str, hu: np.ndarray) -> np.ndarray:
+    least, most = TISSUES_HU[tissue]
+    return (hu >= least) & (hu <= most)
+
+
+def _avoided(atlas: Atlas, segment: Segment) -> list[str]:
+    every = 1 + segment.box.voxels // _ENOUGH_VOXELS
+    hu = atlas.image.array[segment.box.slices][::every][segment.mask[::every]]
+    return [tissue for tissue in TISSUES_HU if np.count_nonzero(_is(tissue, hu)) < MOST_TRESPASS * hu.size]
+
+
+def _stands_on(upper: Segment, lower: Segment) -> bool:
+    if upper.box.start[0] != lower.box.stop[0]:
+        return False
+    top = Box((lower.box.stop[0] - 1, *lower.box.start[1:]), lower.box.stop)
+    above = upper.mask_in(Box.at(np.add(top.start, (1, 0, 0)), top.shape))
+    section = min(segment.voxels / len(segment.mask) for segment in (upper, lower))
+    return bool(np.count_nonzero(above[0] & lower.mask[-1]) >= LEAST_CONTACT * section)
+
+
+def _flat_borders(habits: list[dict[str, Any]], names: list[str]) -> Iterator[tuple[list[int], list[int]]]:
+    """Yield the structures below and above each plane. IIA and IIB both stand on III, so the three share one."""
+    seen = Counter((lower, upper) for habit in habits for lower, upper in habit["flat"])
+    planes: list[tuple[set[str], set[str]]] = []
+    for (lower, upper), count in sorted(seen.items()):
+        both = sum(lower in habit["structures"] and upper in habit["structures"] for habit in habits)
+        if lower in names and upper in names and count >= MAJORITY * both:
+            joined = [plane for plane in planes if lower in plane[0] or upper in plane[1]]
+            planes = [plane for plane in planes if plane not in joined]
+            planes.append(
+                ({lower}.union(*(plane[0] for plane in joined)), {upper}.union(*(plane[1] for plane in joined)))
+            )
+    for lowers, uppers in planes:
+        if not lowers & uppers:
+            yield sorted(map(names.index, lowers)), sorted(map(names.index, uppers))
+
+
+def _flatten(shares: list[Share], lowers: list[int], uppers: list[int]) -> None:
+    """Find the plane that the fewest votes cross, and hand those votes to the structures on its other side."""
+    box = Box.around(shares[index].box for index in lowers + uppers)
+    arrays = {index: shares[index].over(box) for index in lowers + uppers}
+    below, above = (np.sum([arrays[index] for index in side], axis=0) for side in (lowers, uppers))
+    if not (below.any() and above.any()):
+        return
+    plane = 1 + int(np.argmax(np.cumsum(below.sum(axis=(1, 2), dtype=float) - above.sum(axis=(1, 2), dtype=float))))
+    for side, own, other, near in ((lowers, below, above, np.s_[:plane]), (uppers, above, below, np.s_[plane:])):
+        gain = 1 + np.divide(other[near], own[near], out=np.zeros_like(own[near]), where=own[near] > 0)
+        for index in side:
+            kept = np.zeros_like(own)
+            kept[near] = np.minimum(arrays[index][near] * gain, 1)
+            shares[index] = Share(box, kept).trimmed()
+
+
+def _kept_out(share: Share, hu: np.ndarray, tissues: list[str]) -> Share:
+    """Drop the votes in those tissues, except in specks that the structure surrounds: plaque, clips and streaks."""
+    from scipy import ndimage  # Slow to import, and not needed when a smoothness is given.
+
+    forbidden = np.logical_or.reduce([_is(tissue, hu) for tissue in tissues])
+    inside = share.array >= 0.5
+    for k in np.flatnonzero((forbidden & inside).any(axis=(1, 2))):
+        forbidden[k] &= ~ndimage.binary_fill_holes(inside[k] & ~forbidden[k])
+    return Share(share.box, np.where(forbidden, np.float32(0), share.array))

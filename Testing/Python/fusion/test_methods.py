@@ -1,0 +1,153 @@
+"""Each method against a slow, literal version of its formula."""
+
+from itertools import product
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from scipy import ndimage
+
+from atlasfusion.atlas import NO_SCAN
+from atlasfusion.fusion import non_local, poll, sba
+from atlasfusion.intensity import tone
+from fusion_cases import library, patch, random_case, shares_of, weighted_shares
+
+FLOOR = 1e-6
+
+
+@pytest.fixture(autouse=True)
+def several_tiles(monkeypatch):
+    monkeypatch.setattr(poll, "MOST_TILE_VOXELS", 200)
+    monkeypatch.setattr(poll, "_FEWEST_TILE_VOXELS", 100)
+
+
+def distance(ours, theirs, similarity):
+    return np.mean((ours - theirs) ** 2) + FLOOR if similarity == "msd" else 1 - np.corrcoef(ours, theirs)[0, 1] + 1e-3
+
+
+def searched(voxel, shape, reach, step=1):
+    shifts = sorted(product(*[range(-r, r + 1, step) for r in reach]), key=lambda shift: np.dot(shift, shift))
+    places = [tuple(np.add(voxel, shift)) for shift in shifts]
+    return [place for place in places if min(place) >= 0 and np.less(place, shape).all()]
+
+
+def test_majority_voting_counts_the_atlases_whose_scans_reach():
+    labelmaps, images, target = random_case(0, short_scan=True)
+    expected = weighted_shares(labelmaps, images != NO_SCAN)
+    np.testing.assert_allclose(shares_of(library(labelmaps, images, target), method="mv"), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("similarity", "gain"), [("msd", 1), ("msd", 3), ("ncc", 1)])
+def test_global_weights_are_the_inverse_distance_over_the_region(similarity, gain):
+    labelmaps, images, target = random_case(1, short_scan=True)
+    covered = images != NO_SCAN
+    distances = [distance(tone(target)[c], tone(i)[c], similarity) for i, c in zip(images, covered, strict=True)]
+    expected = weighted_shares(labelmaps, covered / np.reshape(distances, (-1, 1, 1, 1)) ** gain)
+    found = shares_of(library(labelmaps, images, target), method="gwv", similarity=similarity, gain=gain)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("spacing_mm", "radius_mm", "reach", "similarity"),
+    [(1, 1, (1, 1, 1), "msd"), (1, 4, (4, 4, 4), "msd"), ((5, 2, 1), 2, (1, 1, 2), "msd"), (1, 1, (1, 1, 1), "ncc")],
+)
+def test_local_weights_are_the_inverse_distance_in_a_window(spacing_mm, radius_mm, reach, similarity):
+    labelmaps, images, target = random_case(2, short_scan=True)
+    weights = np.zeros(images.shape)
+    for (atlas, image), voxel in product(enumerate(images), np.ndindex(target.shape)):
+        if image[voxel] != NO_SCAN:
+            covered = patch(image, voxel, reach) != NO_SCAN
+            ours, theirs = (patch(tone(each), voxel, reach)[covered] for each in (target, image))
+            weights[atlas][voxel] = 1 / distance(ours, theirs, similarity)
+    registered = library(labelmaps, images, target, spacing_mm=spacing_mm)
+    found = shares_of(registered, method="lwv", radius_mm=radius_mm, similarity=similarity, gain=1)
+    np.testing.assert_allclose(found, weighted_shares(labelmaps, weights), atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["gwv", "lwv", "nonlocal"])
+def test_an_atlas_that_matches_exactly_decides(method):
+    labelmaps, images, _ = random_case(3)
+    shares = shares_of(library(labelmaps, images, images[2]), method=method)
+    assert np.isfinite(shares).all()
+    np.testing.assert_array_equal(shares.argmax(axis=0), labelmaps[2])
+
+
+@pytest.mark.parametrize(
+    ("search", "step", "preselect", "kept_bytes"), [(1, 1, False, 10**9), (2, 2, False, 0), (1, 1, True, 10**9)]
+)
+def test_nonlocal_patches_vote_with_the_adaptive_decay(search, step, preselect, kept_bytes, monkeypatch):
+    monkeypatch.setattr(non_local, "_KEPT_BYTES", kept_bytes)
+    labelmaps, images, target = random_case(4, shape=(5, 6, 7), atlases=3, short_scan=True)
+    patches = [{v: patch(tone(image), v, (1, 1, 1)) for v in np.ndindex(target.shape)} for image in (*images, target)]
+    expected = np.zeros((3, *target.shape))
+    for voxel, ours in patches[-1].items():
+        places = searched(voxel, target.shape, (search,) * 3, step)
+        places = [(atlas, place) for atlas in range(3) for place in places if images[atlas][place] != NO_SCAN]
+        theirs = np.array([patches[atlas][place] for atlas, place in places])
+        d = ((theirs - ours) ** 2).mean(axis=1)
+        weights = np.exp(-d / (d.min() + FLOOR))
+        if preselect:
+            mx, my, sx, sy = ours.mean(), theirs.mean(axis=1), ours.std(), theirs.std(axis=1)
+            weights *= (2 * mx * my / (mx**2 + my**2) * 2 * sx * sy / (sx**2 + sy**2) > 0.95) | (d == d.min())
+        expected[:, *voxel] = np.bincount([labelmaps[a][place] for a, place in places], weights, 3) / weights.sum()
+    options = {"radius_mm": 1, "search_mm": search, "search_step_mm": step, "gain": 1, "preselect": preselect}
+    found = shares_of(library(labelmaps, images, target), method="nonlocal", **options)
+    # A patch within rounding of the pre-selection's limit may fall on either side.
+    assert np.mean(np.abs(found - expected) > 1e-4) <= (0.02 if preselect else 0)
+
+
+@pytest.mark.parametrize("search", [0, 1])
+def test_joint_label_fusion_solves_its_system_and_votes_over_the_patch(search):
+    labelmaps, images, target = random_case(5, shape=(5, 6, 7), short_scan=True)
+    shape, reach = target.shape, (1, 1, 1)
+
+    def standardised(image):
+        found = {voxel: patch(tone(image), voxel, reach) for voxel in np.ndindex(shape)}
+        return {voxel: (each - each.mean()) / np.sqrt(each.var(ddof=1) + FLOOR) for voxel, each in found.items()}
+
+    patches = [standardised(image) for image in images]
+    disputed = np.zeros(shape, bool)
+    votes = np.zeros((3, *shape))
+    for voxel, ours in standardised(target).items():
+        places = searched(voxel, shape, (search,) * 3)
+        disputed[voxel] = len({labels[place] for labels in labelmaps for place in places}) > 1
+        offered = {a: [place for place in places if images[a][place] != NO_SCAN] for a in range(len(images))}
+        best = {a: max(own, key=lambda place, a=a: patches[a][place] @ ours) for a, own in offered.items() if own}
+        residuals = np.array([np.abs(patches[atlas][place] - ours) for atlas, place in best.items()])
+        system = (residuals @ residuals.T / 26) ** 2 + 0.1 * np.eye(len(best))
+        weights = np.maximum(np.linalg.solve(system, np.ones(len(best))), 0) * disputed[voxel]
+        for (atlas, place), weight in zip(best.items(), weights / max(weights.sum(), 1e-30), strict=True):
+            for here in searched(voxel, shape, reach):
+                there = tuple(np.add(place, here) - voxel)
+                if searched(there, shape, (0, 0, 0)) and images[atlas][there] != NO_SCAN:
+                    votes[labelmaps[atlas][there], *here] += weight
+    found = shares_of(library(labelmaps, images, target), method="jlf", radius_mm=1, search_mm=search, search_step_mm=0)
+    np.testing.assert_allclose(found[:, disputed], votes[:, disputed] / votes[:, disputed].sum(axis=0), atol=2e-3)
+    np.testing.assert_array_equal(found.argmax(axis=0)[~disputed], labelmaps[0][~disputed])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_staple_gives_the_labels_of_simpleitk(seed):
+    labelmaps = np.pad(random_case(seed, shape=(14, 15, 16), atlases=7, labels=3)[0], [(0, 0), *[(2, 2)] * 3])
+    oracle = sitk.MultiLabelSTAPLE([sitk.GetImageFromArray(labels.astype(np.uint8)) for labels in labelmaps])
+    found = shares_of(library(labelmaps), method="staple").argmax(axis=0)
+    majority = shares_of(library(labelmaps), method="mv").argmax(axis=0)
+    wrong = np.count_nonzero(found != sitk.GetArrayFromImage(oracle))
+    assert wrong <= 0.002 * np.count_nonzero(found)
+    assert wrong < 0.2 * np.count_nonzero(majority != sitk.GetArrayFromImage(oracle))
+
+
+@pytest.mark.parametrize("spacing_mm", [1.0, (4.0, 3.0, 1.5)])
+def test_shape_based_averaging_is_a_softmax_of_mean_signed_distances(spacing_mm):
+    labelmaps, _, _ = random_case(6, shape=(10, 12, 14))
+
+    def signed(mask):
+        outside, inside = (ndimage.distance_transform_edt(each, spacing_mm) for each in (~mask, mask))
+        return np.clip(outside - inside, -sba.FARTHEST_MM, sba.FARTHEST_MM)
+
+    mean = np.array([np.mean([signed(labels == label) for labels in labelmaps], axis=0) for label in range(3)])
+    expected = np.exp(-mean / sba.SCALE_MM) / np.exp(-mean / sba.SCALE_MM).sum(axis=0)
+    found = shares_of(library(labelmaps, spacing_mm=spacing_mm), method="sba")
+    disputed = (labelmaps != labelmaps[0]).any(axis=0)
+    np.testing.assert_allclose(found[:, disputed], expected[:, disputed], atol=1e-5)
+    np.testing.assert_array_equal(found.argmax(axis=0)[~disputed], expected.argmax(axis=0)[~disputed])
