@@ -15,6 +15,8 @@ from atlasfusion.volume import Volume
 NO_SCAN = -32768
 # Fusion looks this far beyond the warped labels; no window or search may need more.
 REGION_MARGIN_MM = 16.0
+# Ends the name of an atlas's mirror image.
+MIRRORED = " (mirrored)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +77,9 @@ class Registered:
 
     @property
     def region(self) -> Box:
-        return fusion_region(self.target.grid, [atlas.labels for atlas in self.atlases])
+        return fusion_region(self.target.grid, Box.around(atlas.labels.box for atlas in self.atlases))
 
 
-def fusion_region(grid: Grid, warped_labels: list[Segmentation]) -> Box:
-    """Return the box around all warped labels, with its margin."""
-    labelled = Box.around(labels.box for labels in warped_labels)
+def fusion_region(grid: Grid, labelled: Box) -> Box:
+    """Return the box around all warped labels, grown by the margin."""
     return labelled.grown(grid.voxels_in(REGION_MARGIN_MM)) & grid.box if labelled.voxels else labelled

@@ -13,6 +13,8 @@ AIR_HU = -1000
 DENSEST_HU = 3071
 MISSING_INTERCEPT = 1024
 FEWEST_SLICES = 4
+# From a crop around one small organ to a whole body. Beyond them, the header's units are wrong.
+SMALLEST_SCAN_MM, LARGEST_SCAN_MM = 5, 2500
 # Head-and-neck CTs have 0.65 to 0.9 of their solid voxels between fat and muscle; a skull alone has 0.5.
 _SOFT_TISSUE_SHARE = 0.45
 _SPREAD_PERCENTILES = (2, 98)
@@ -32,27 +34,42 @@ def tone(standard: np.ndarray) -> np.ndarray:
     return TONE_TABLE.take(standard.view(np.uint16))
 
 
-def standardise(volume: Volume, what: str) -> tuple[Volume, bool]:
-    """Return the scan on its canonical grid as int16 standard units, and whether those are Hounsfield units.
-
-    A CT keeps its HU, with padding and NaN made air, and a missing intercept restored. Any other scan is scaled so
-    that `tone` spreads its own range of intensities evenly. `what` names the scan in errors.
-    """
-    volume = volume.reoriented(volume.grid.canonical())
+def check_registrable(volume: Volume, what: str) -> None:
+    """Refuse a scan that holds too little to register. `what` names it."""
     if min(volume.grid.shape) < FEWEST_SLICES:
         size = " x ".join(map(str, volume.grid.shape[::-1]))
         raise InputError(f"{what} has only {size} voxels. Use a 3D scan of at least {FEWEST_SLICES} slices.")
-    step = max(1, round((volume.array.size / _SAMPLES) ** (1 / 3)))
-    samples = volume.array[::step, ::step, ::step].astype(np.float32).ravel()
-    samples = samples[np.isfinite(samples)]
-    if not samples.size or samples.min() == samples.max():
-        raise InputError(f"{what} is blank: its voxels all have one value. Check that it is the scan, and is complete.")
+    if np.ptp(_samples(volume)) == 0:
+        raise InputError(f"{what} is blank: its voxels have one value. Check that it is the scan, and is complete.")
+    extent_mm = np.ptp(volume.grid.corners_mm(), axis=0).max()
+    if not SMALLEST_SCAN_MM <= extent_mm <= LARGEST_SCAN_MM:
+        raise InputError(
+            f"{what} is {extent_mm:.4g} mm across; scans from {SMALLEST_SCAN_MM} to {LARGEST_SCAN_MM} mm can be used. "
+            "Check that its voxel size is in millimetres."
+        )
+
+
+def standardise(volume: Volume) -> tuple[Volume, bool]:
+    """Return the scan on its canonical grid as int16 standard units, and whether those are Hounsfield units.
+
+    A CT keeps its HU, with padding and NaN made air, and a missing intercept restored. Any other scan is scaled so
+    that `tone` spreads its own range of intensities evenly.
+    """
+    volume = volume.reoriented(volume.grid.canonical())
+    samples = _samples(volume)
     air = _air_level(samples)
     convert = _spread(samples) if air is None else partial(_clean_hounsfield, offset=air)
     standard = np.empty(volume.grid.shape, np.int16)
     for first in range(0, len(standard), _SLAB):
         standard[first : first + _SLAB] = convert(volume.array[first : first + _SLAB])
     return Volume(standard, volume.grid, volume.dicom_files), air is not None
+
+
+def _samples(volume: Volume) -> np.ndarray:
+    step = max(1, round((volume.array.size / _SAMPLES) ** (1 / 3)))
+    samples = volume.array[::step, ::step, ::step].astype(np.float32)
+    finite = samples[np.isfinite(samples)]
+    return finite if finite.size else np.zeros(1, np.float32)
 
 
 def _air_level(samples: np.ndarray) -> int | None:
@@ -81,7 +98,7 @@ def _spread(samples: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     # Empty background would make the scale depend on the field of view.
     darkest = samples.min()
     signal = samples[samples > darkest]
-    low, high = np.percentile(signal, _SPREAD_PERCENTILES)
+    low, high = np.percentile(signal, _SPREAD_PERCENTILES) if signal.size else (darkest, darkest + 1)
     if low == high:
         low = darkest
 

@@ -1,0 +1,108 @@
+"""The Python API. Functions import what they need when called, because Slicer imports this package without numba."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from atlasfusion.progress import Progress
+from atlasfusion.settings import Settings
+
+if TYPE_CHECKING:
+    import SimpleITK as sitk
+
+    from atlasfusion.result import Result
+    from atlasfusion.warped_library import Registration
+
+    Image = Path | str | sitk.Image
+    Atlases = Path | str | Sequence[tuple[Image, Image]]
+
+Listener = Callable[[float, str], None]
+_DEFAULTS = Settings()
+
+
+def segment(
+    target: Image,
+    atlases: Atlases,
+    *,
+    method: str | None = None,
+    smoothness: float | None = None,
+    radius_mm: float | None = None,
+    structures: Sequence[str] | None = None,
+    settings: Settings = _DEFAULTS,
+    names: Mapping[int, str] | None = None,
+    exclude: Collection[str] = (),
+    progress: Listener | None = None,
+) -> Result:
+    """Contour a scan from a library folder, or from `(image, labels)` pairs whose values `names` may name.
+
+    The four common options override `settings`, which holds all the rest. Bad input raises `InputError`.
+    """
+    from atlasfusion import pipeline
+
+    chosen = _overridden(settings, method, smoothness, radius_mm, structures)
+    with _as_library(atlases, names) as library:
+        return pipeline.segment(target, library, chosen, exclude=exclude, progress=Progress(progress))
+
+
+def register(
+    target: Image,
+    atlases: Atlases,
+    *,
+    settings: Settings = _DEFAULTS,
+    names: Mapping[int, str] | None = None,
+    progress: Listener | None = None,
+) -> Registration:
+    """Register atlases to a scan, to `fuse` any number of times or to `save`."""
+    from atlasfusion import pipeline
+
+    with _as_library(atlases, names) as library:
+        return pipeline.register(target, library, settings, progress=Progress(progress))
+
+
+def fuse(
+    registration: Registration | tuple[Image, Path | str],
+    *,
+    method: str | None = None,
+    smoothness: float | None = None,
+    radius_mm: float | None = None,
+    structures: Sequence[str] | None = None,
+    settings: Settings = _DEFAULTS,
+    exclude: Collection[str] = (),
+    progress: Listener | None = None,
+) -> Result:
+    """Fuse what `register` returned, or a `(scan, folder)` pair whose atlases are already aligned with the scan."""
+    from atlasfusion import pipeline
+
+    chosen = _overridden(settings, method, smoothness, radius_mm, structures)
+    if isinstance(registration, tuple):
+        registration = pipeline.open_registration(*registration)
+    return pipeline.fuse(registration, chosen, exclude=exclude, progress=Progress(progress))
+
+
+def _overridden(
+    settings: Settings,
+    method: str | None,
+    smoothness: float | None,
+    radius_mm: float | None,
+    structures: Sequence[str] | None,
+) -> Settings:
+    given = {"method": method, "smoothness": smoothness, "radius_mm": radius_mm, "structures": structures}
+    return replace(settings, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+
+
+@contextmanager
+def _as_library(atlases: Atlases, names: Mapping[int, str] | None) -> Iterator[Path | str]:
+    """Yield a library's folder. Pairs go through a private temporary one, and so are checked and matched as any are."""
+    if isinstance(atlases, Path | str):
+        yield atlases
+        return
+    from atlasfusion.pairs import write_pairs
+
+    with tempfile.TemporaryDirectory(prefix="atlasfusion-") as folder:
+        write_pairs(Path(folder), atlases, names or {})
+        yield folder

@@ -1,0 +1,36 @@
+"""`atlasfusion register`."""
+
+import argparse
+from pathlib import Path
+
+from atlasfusion import pipeline
+from atlasfusion.cli.options import REGISTRATION_OPTIONS, add_inputs, add_settings, settings_from
+from atlasfusion.cli.terminal import progress_bar
+from atlasfusion.result import notes_on
+from atlasfusion.target import read_target
+from atlasfusion.warped_library import check_warped_output
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("target", type=Path, metavar="TARGET", help="the scan: a file, or a DICOM folder")
+    add_inputs(parser, atlases="the library's folder", output="a new folder for the warped atlases")
+    add_settings(parser, only=REGISTRATION_OPTIONS)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    settings = settings_from(arguments)
+    check_warped_output(arguments.output, overwrite=arguments.overwrite)
+    with progress_bar() as progress:
+        scan = read_target(arguments.target, series=arguments.series)
+        registration = pipeline.register(
+            scan, arguments.atlases, settings, exclude=arguments.exclude, progress=progress.part(0, 0.6)
+        )
+        registration.save(arguments.output, overwrite=arguments.overwrite, progress=progress.part(0.6, 1))
+    fits = [atlas.fit for atlas in registration.registered.atlases]
+    width = max(len("Atlas"), *(len(fit.name) for fit in fits))
+    table = [
+        f"{'Atlas':{width}}   Fit  Folded",
+        *(f"{f.name:{width}}  {f.quality:4.2f}  {f.folded:6.2%}" for f in fits),
+    ]
+    notes = notes_on([*fits, *registration.registered.left_out])
+    print(*table, *registration.notes, *notes, f"Wrote {arguments.output}.", sep="\n")

@@ -1,0 +1,76 @@
+"""Atlases that other software has aligned with the target. They are placed by their geometry, and all of them vote."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from atlasfusion.atlas import NO_SCAN, Atlas, Fit, Registered, WarpedAtlas, fusion_region
+from atlasfusion.box import Box
+from atlasfusion.errors import InputError
+from atlasfusion.grid import Grid
+from atlasfusion.intensity import standardise, tone
+from atlasfusion.registration.batch import Observe, Source
+from atlasfusion.registration.refinement import local_correlation
+from atlasfusion.registration.scan import unit_mm_for
+from atlasfusion.registration.stages import QUALITY_WINDOW_UNITS
+from atlasfusion.registration.warp import Warp
+from atlasfusion.segmentation import Structure
+from atlasfusion.spill import Spilled
+from atlasfusion.threads import map_threads
+from atlasfusion.volume import Volume
+
+_OTHER_KIND = "One of it and the scan is a CT and the other is not, so methods that compare them cannot weigh it well."
+
+
+def place_all(
+    target: Volume,
+    names: Sequence[str],
+    load: Callable[[str], Atlas],
+    structures: tuple[Structure, ...],
+    *,
+    hounsfield: bool,
+    observe: Observe,
+) -> Registered:
+    """Return the atlases on the grid of `target`, which is in standard units."""
+    grid = target.grid
+
+    def place(name: str) -> tuple[WarpedAtlas, Grid]:
+        atlas = load(name)
+        image, own_hounsfield = standardise(atlas.image)
+        labels = atlas.labels.on(grid)
+        if atlas.labels.box.voxels and not labels.box.voxels:
+            raise InputError(
+                f'Atlas "{name}": its contours lie outside the scan, so it is not aligned with it. '
+                "Use `atlasfusion segment`, which registers the atlases."
+            )
+        habits = observe(Atlas(name, image, atlas.labels.on(image.grid)), hounsfield and own_hounsfield)
+        fit = Fit(name, 0.0, warnings=() if own_hounsfield == hounsfield else (_OTHER_KIND,))
+        return WarpedAtlas(fit, labels, Spilled(image.array, image.grid.box), habits), image.grid
+
+    placed = list(map_threads(place, names))
+    region = fusion_region(grid, Box.around(atlas.labels.box for atlas, _ in placed))
+    if not region.voxels:
+        raise InputError("No atlas has any contour. Check the atlases' labels.")
+
+    def crop(entry: tuple[WarpedAtlas, Grid]) -> WarpedAtlas:
+        atlas, own = entry
+        if own.matches(grid):
+            image = atlas.image.read(region)
+        else:
+            image = Source(Warp(np.eye(4)), atlas.image, own, node_mm=np.inf).warped(grid.cropped(region))
+        quality = _quality(target, image, region, atlas.labels.box)
+        return replace(atlas, image=Spilled(image, region), fit=replace(atlas.fit, quality=quality))
+
+    return Registered(target, hounsfield, structures, tuple(map_threads(crop, placed)))
+
+
+def _quality(target: Volume, image: np.ndarray, region: Box, labelled: Box) -> float:
+    box = Box.at(labelled.start, np.array(labelled.shape) // 2 * 2)
+    if not box.voxels:
+        return 0.0
+    window = QUALITY_WINDOW_UNITS * unit_mm_for(target.grid) / (2 * target.grid.spacing_mm)
+    warped = image[box.slices_in(region)]
+    correlation = local_correlation(tone(target.array[box.slices]), tone(warped), window)
+    scanned = warped[::2, ::2, ::2] != NO_SCAN
+    return float(correlation[scanned].mean()) if scanned.any() else 0.0

@@ -1,0 +1,173 @@
+"""Registering a whole library to one target, with one scan a thread in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from atlasfusion.atlas import MIRRORED, NO_SCAN, Atlas, Fit, Registered, WarpedAtlas, fusion_region
+from atlasfusion.box import Box
+from atlasfusion.errors import InputError
+from atlasfusion.grid import Grid
+from atlasfusion.intensity import check_registrable, standardise
+from atlasfusion.library.names import mirror_name
+from atlasfusion.progress import Progress
+from atlasfusion.registration.scan import Scan, unit_mm_for
+from atlasfusion.registration.screening import screen, swapped_sides, symmetric_structures
+from atlasfusion.registration.stages import Plan, align, labelled_part
+from atlasfusion.registration.warp import Warp
+from atlasfusion.segmentation import Segment, Segmentation, Structure
+from atlasfusion.spill import Spilled
+from atlasfusion.threads import map_threads
+from atlasfusion.volume import Volume
+
+# Mirrored labels are kept this far beyond the originals' box, so that the originals' warp never depends on them.
+_MIRRORED_REACH_MM = 10.0
+# Share of the time that goes to registering; the rest warps the images.
+_REGISTERING = 0.92
+
+Observe = Callable[[Atlas, bool], dict[str, Any]]
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """What is needed to warp an atlas's image anywhere on the target."""
+
+    warp: Warp
+    image: Spilled
+    grid: Grid
+    node_mm: float
+
+    def warped(self, grid: Grid) -> np.ndarray:
+        """Return the image on a grid, in standard units or `NO_SCAN`."""
+        lookup = self.warp.lookup(grid, self.grid, node_mm=self.node_mm)
+        part = lookup.reach()
+        values, inside = lookup.carry(self.image.read(part), part)
+        return np.where(inside, np.rint(values, out=values).astype(np.int16), np.int16(NO_SCAN))
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    fit: Fit
+    labels: Segmentation
+    source: Source
+    habits: dict[str, Any]
+
+
+def register_all(
+    target: Volume,
+    names: Sequence[str],
+    load: Callable[[str], Atlas],
+    structures: tuple[Structure, ...],
+    *,
+    hounsfield: bool,
+    plan: Plan,
+    mirror: bool,
+    observe: Observe,
+    progress: Progress,
+) -> tuple[Registered, dict[str, Source]]:
+    """Register, screen and warp the atlases. `target` is in standard units; `observe` notes an atlas's habits."""
+    progress(0, "Preparing the scan")
+    scan = Scan.from_image(target, hounsfield=hounsfield, unit_mm=unit_mm_for(target.grid))
+    job = _Job(target.grid, scan, hounsfield, {s.name: s for s in structures}, plan, mirror and hounsfield, observe)
+    outcomes: list[Fit | list[_Candidate]] = []
+    progress(0.02, f"Registering atlas 1 of {len(names)}")
+    for done, outcome in enumerate(map_threads(lambda name: job.register(load(name)), names), 1):
+        outcomes.append(outcome)
+        progress(_REGISTERING * done / len(names), f"Registering atlas {min(done + 1, len(names))} of {len(names)}")
+
+    originals, mirrored, left_out = _screened(outcomes)
+    progress(_REGISTERING, "Warping the atlases")
+    grid = target.grid
+    reach = Box.around(one.labels.box for one in originals).grown(grid.voxels_in(_MIRRORED_REACH_MM)) & grid.box
+    kept = [*originals, *(replace(one, labels=_clipped(one.labels, reach)) for one in mirrored)]
+    region = fusion_region(grid, reach)
+
+    def warp(one: _Candidate) -> WarpedAtlas:
+        return WarpedAtlas(one.fit, one.labels, Spilled(one.source.warped(grid.cropped(region)), region), one.habits)
+
+    registered = Registered(target, hounsfield, structures, tuple(map_threads(warp, kept)), left_out)
+    return registered, {one.fit.name: one.source for one in kept}
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    grid: Grid
+    target: Scan
+    hounsfield: bool
+    structures: Mapping[str, Structure]
+    plan: Plan
+    mirror: bool
+    observe: Observe
+
+    def register(self, atlas: Atlas) -> Fit | list[_Candidate]:
+        """Return the atlas and perhaps its mirror image, registered; or why it cannot be."""
+        what = f'The scan of atlas "{atlas.name}"'
+        check_registrable(atlas.image, what)
+        image, hounsfield = standardise(atlas.image)
+        if hounsfield != self.hounsfield:
+            kinds = ("a CT", "not") if hounsfield else ("not a CT in Hounsfield units", "one")
+            return Fit(
+                atlas.name, 0.0, left_out="It is {}, and the scan is {}. Use atlases of its kind.".format(*kinds)
+            )
+        atlas = Atlas(atlas.name, image, atlas.labels.on(image.grid))
+        reason = swapped_sides(atlas.labels) if atlas.labels.box.voxels else "It has no contours."
+        if reason:
+            return Fit(atlas.name, 0.0, left_out=reason)
+
+        unit_mm = self.target.unit_mm
+        scan = Scan.from_image(image, hounsfield=hounsfield, unit_mm=unit_mm)
+        labelled, stored = labelled_part(atlas.labels, unit_mm), Spilled(image.array, image.grid.box)
+        versions = [(atlas.name, atlas.labels, self.observe(atlas, hounsfield))]
+        if self.mirror:
+            versions.append((atlas.name + MIRRORED, self._with_sides_exchanged(atlas.labels), {}))
+        candidates = []
+        for name, labels, habits in versions:
+            aligned = align(self.target, scan, labelled, mirrored=name != atlas.name, plan=self.plan)
+            warped = aligned.warp.labels(labels, self.grid, node_mm=unit_mm)
+            reason = None if warped.box.voxels else "Its contours land outside the scan."
+            fit = Fit(name, aligned.quality, aligned.folded, reason)
+            candidates.append(_Candidate(fit, warped, Source(aligned.warp, stored, image.grid, unit_mm), habits))
+        return candidates
+
+    def _with_sides_exchanged(self, labels: Segmentation) -> Segmentation:
+        twins = ((segment, mirror_name(segment.name, self.structures)) for segment in labels.segments)
+        renamed = {twin: replace(segment, structure=self.structures[twin]) for segment, twin in twins if twin}
+        return Segmentation(labels.grid, tuple(renamed[name] for name in self.structures if name in renamed))
+
+
+def _screened(outcomes: Sequence[Fit | list[_Candidate]]) -> tuple[list[_Candidate], list[_Candidate], tuple[Fit, ...]]:
+    """Return the originals and the mirror images that may vote, and the fits of the originals that may not."""
+    registered = [outcome for outcome in outcomes if isinstance(outcome, list)]
+    originals = _judged([versions[0] for versions in registered])
+    left_out = [*(one for one in outcomes if isinstance(one, Fit)), *(one.fit for one in originals if one.fit.left_out)]
+    mirrored = [
+        twin
+        for one, versions in zip(originals, registered, strict=True)
+        if not one.fit.left_out
+        for twin in versions[1:]
+    ]
+    originals = [one for one in originals if not one.fit.left_out]
+    if not originals:
+        first = left_out[0]
+        raise InputError(
+            f'No atlas fits this scan. Atlas "{first.name}", for one: {first.left_out} '
+            "Check that the scan shows the same part of the body as the atlases, and the right way up."
+        )
+    mirrored = [one for one in _judged(mirrored) if not one.fit.left_out]
+    symmetric = symmetric_structures([one.labels for one in originals], [one.labels for one in mirrored])
+    mirrored = [replace(one, labels=one.labels.only(symmetric), fit=replace(one.fit, warnings=())) for one in mirrored]
+    return originals, [one for one in mirrored if one.labels.segments], tuple(left_out)
+
+
+def _judged(candidates: list[_Candidate]) -> list[_Candidate]:
+    fits = screen([one.fit for one in candidates], [one.labels for one in candidates])
+    return [replace(one, fit=fit) for one, fit in zip(candidates, fits, strict=True)]
+
+
+def _clipped(labels: Segmentation, box: Box) -> Segmentation:
+    parts = ((segment, segment.box & box) for segment in labels.segments)
+    return Segmentation(labels.grid, tuple(Segment.from_mask(s.structure, s.mask_in(part), part) for s, part in parts))

@@ -1,0 +1,112 @@
+"""Which registered atlases may vote. One that is clearly wrong is left out; one that is odd gets a warning."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from atlasfusion.atlas import Fit
+from atlasfusion.box import Box
+from atlasfusion.library.names import mirror_name, side_of
+from atlasfusion.segmentation import Segment, Segmentation
+
+# Real pairs score QQ; see docs/registration.md.
+LEAST_QUALITY = 0.35
+# Shares of the median over the atlases.
+LEAST_RELATIVE_QUALITY = 0.7
+LEAST_RELATIVE_OVERLAP = 0.55
+ODD_RELATIVE_OVERLAP = 0.25
+# With fewer atlases there is no telling which one is wrong.
+FEWEST_TO_COMPARE = 3
+# Below this Dice the atlases disagree too much for their majority to judge any of them.
+_TELLING_OVERLAP = 0.4
+
+
+def swapped_sides(labels: Segmentation) -> str | None:
+    """Return the reason, if a left structure lies to the patient's right of its twin."""
+    present = {segment.name: segment for segment in labels.segments if segment.box.voxels}
+
+    def leftward_mm(segment: Segment) -> float:
+        return float(labels.grid.to_mm(np.add(segment.box.start, segment.box.stop) / 2)[0])
+
+    for name, segment in present.items():
+        twin = mirror_name(name, present) if side_of(name) == "left" else None
+        if twin is not None and leftward_mm(segment) < leftward_mm(present[twin]):
+            return f'Its sides are swapped: "{name}" lies to the patient\'s right of "{twin}".'
+    return None
+
+
+def screen(fits: Sequence[Fit], labels: Sequence[Segmentation]) -> list[Fit]:
+    """Judge each atlas by its image's fit, then by how its warped labels overlap those of the majority."""
+    usual = float(np.median([fit.quality for fit in fits] or 0))
+    judged = [_by_quality(fit, usual) for fit in fits]
+    kept = [index for index, fit in enumerate(judged) if fit.left_out is None]
+    overlaps = _relative_overlaps([labels[index] for index in kept])
+    for index, overlap in zip(kept, overlaps, strict=True):
+        judged[index] = _by_overlap(judged[index], overlap)
+    return judged
+
+
+def symmetric_structures(originals: Sequence[Segmentation], mirrored: Sequence[Segmentation]) -> set[str]:
+    """Return the structures that the mirrored atlases put where the originals do.
+
+    A name that does not show its side, or anatomy that is not symmetric, must get no mirrored votes.
+    """
+    own, other = _by_structure(originals), _by_structure(mirrored)
+    return {
+        name
+        for name in own.keys() & other.keys()
+        if _dice(_majority(list(own[name].values())), _majority(list(other[name].values()))) >= _TELLING_OVERLAP
+    }
+
+
+def _by_quality(fit: Fit, usual: float) -> Fit:
+    if fit.left_out is None and fit.quality < max(LEAST_QUALITY, LEAST_RELATIVE_QUALITY * usual):
+        return replace(fit, left_out=f"It did not register: its fit is {fit.quality:.2f}, out of 1.")
+    return fit
+
+
+def _by_overlap(fit: Fit, overlap: dict[str, float]) -> Fit:
+    if overlap and np.mean(list(overlap.values())) < LEAST_RELATIVE_OVERLAP:
+        reason = "Its contours land far from the other atlases'. They may belong to another scan, or be misnamed."
+        return replace(fit, left_out=reason)
+    odd = [name for name, share in overlap.items() if share < ODD_RELATIVE_OVERLAP]
+    return replace(fit, warnings=tuple(f'Its "{name}" lands far from the other atlases\'.' for name in odd))
+
+
+def _relative_overlaps(labels: Sequence[Segmentation]) -> list[dict[str, float]]:
+    """Return each atlas's Dice with the majority, structure by structure, as a share of the median atlas's."""
+    overlaps: list[dict[str, float]] = [{} for _ in labels]
+    for name, segments in _by_structure(labels).items():
+        if len(segments) < FEWEST_TO_COMPARE:
+            continue
+        majority = _majority(list(segments.values()))
+        dice = {index: _dice(segment, majority) for index, segment in segments.items()}
+        usual = float(np.median(list(dice.values())))
+        if usual >= _TELLING_OVERLAP:
+            for index, value in dice.items():
+                overlaps[index][name] = value / usual
+    return overlaps
+
+
+def _by_structure(labels: Sequence[Segmentation]) -> dict[str, dict[int, Segment]]:
+    found: dict[str, dict[int, Segment]] = {}
+    for index, segmentation in enumerate(labels):
+        for segment in segmentation.segments:
+            if segment.box.voxels:
+                found.setdefault(segment.name, {})[index] = segment
+    return found
+
+
+def _majority(segments: Sequence[Segment]) -> Segment:
+    box = Box.around(segment.box for segment in segments)
+    votes = np.zeros(box.shape, np.uint16)
+    for segment in segments:
+        votes[segment.box.slices_in(box)] += segment.mask
+    return Segment.from_mask(segments[0].structure, votes > len(segments) // 2, box)
+
+
+def _dice(first: Segment, second: Segment) -> float:
+    return 2 * first.shared_voxels(second) / max(first.voxels + second.voxels, 1)

@@ -1,0 +1,153 @@
+"""One registration from start to finish: affine, then driven by tissues, then voxel-wise around the atlas's labels."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from atlasfusion.box import Box, as_index
+from atlasfusion.grid import Grid
+from atlasfusion.kernels.filters import block_mean, box_mean, gaussian
+from atlasfusion.kernels.interpolation import resample
+from atlasfusion.registration.affine import fit_affine
+from atlasfusion.registration.descriptors import self_similarity, tissue_words
+from atlasfusion.registration.level import BLOCK, Level
+from atlasfusion.registration.matching import Search, match_cells
+from atlasfusion.registration.pyramid import reduced, upright_around
+from atlasfusion.registration.refinement import Ascent, local_correlation, refine
+from atlasfusion.registration.scan import FINEST_LEVEL, Scan
+from atlasfusion.registration.start import best_translation
+from atlasfusion.registration.warp import Warp
+from atlasfusion.segmentation import Segmentation
+from atlasfusion.volume import Volume
+
+_MIRROR = np.diag([-1.0, 1, 1, 1])
+# A tone above this is not air, where there is nothing to match.
+_NOT_AIR = 0.02
+QUALITY_WINDOW_UNITS = 2.0
+
+
+@dataclass(frozen=True)
+class Step:
+    """A level of the voxel-wise stage: its voxel size, and its margin around the labels, both in units."""
+
+    spacing: float
+    margin: float
+    search: Search | None
+    ascent: Ascent
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The work of each stage; None skips one."""
+
+    affine: Search | None = Search(cell=3, reach=4, every=2)  # noqa: RUF009
+    tissues: Search | None = Search(cell=3, reach=3, every=2)  # noqa: RUF009
+    steps: tuple[Step, ...] = (
+        Step(2, 12, Search(cell=4, reach=4, every=4), Ascent(10)),
+        Step(1, 4, Search(cell=4, reach=2, every=4), Ascent(5)),
+        Step(FINEST_LEVEL, 1, None, Ascent(5, window=1.0, update=1.3, field=0.5)),
+    )
+
+
+PLANS = {"deformable": Plan(), "affine": Plan(tissues=None, steps=(Step(2, 4, None, Ascent(0)),))}
+
+
+@dataclass(frozen=True, eq=False)
+class Alignment:
+    """A warp, its mean local correlation around the labels, and the share of body voxels there that it folds."""
+
+    warp: Warp
+    quality: float
+    folded: float
+
+
+def labelled_part(labels: Segmentation, unit_mm: float) -> Volume:
+    """Return a coarse map that is above zero around any structure: where the registration has to be good."""
+    box = labels.box.grown(labels.grid.voxels_in(6 * unit_mm)) & labels.grid.box
+    mask = np.zeros(box.shape, bool)
+    for segment in labels.segments:
+        segment.paint(mask, box, True)
+    coarse = reduced(Volume(mask, labels.grid.cropped(box)), 2 * unit_mm)
+    return Volume(gaussian(coarse.array > 0.02, 0.5), coarse.grid)
+
+
+def align(target: Scan, atlas: Scan, labelled: Volume, *, mirrored: bool = False, plan: Plan) -> Alignment:
+    """Register an atlas, or its mirror image, to the target. `labelled` is its `labelled_part`."""
+    warp = _translation(target, atlas, mirrored)
+    if plan.affine:
+        warp = _affine(Level(target.coarse, target.coarse.grid, warp), atlas, plan.affine)
+    if plan.tissues and target.tissues and atlas.tissues:
+        warp = _by_tissues(Level(target.coarse, target.coarse.grid, warp), target, atlas, plan.tissues)
+    within = target.middle.grid
+    for step in plan.steps:
+        grid = _around_labels(warp, labelled, within, target, step)
+        if grid is None:
+            return Alignment(warp, 0.0, 0.0)
+        fixed, moving = (scan.middle if step.spacing >= 2 else scan.fine for scan in (target, atlas))
+        level = Level(fixed, grid, warp)
+        if step.search:
+            _move_cells(level, _similar_cells(level, moving, step.search)[0], step.search)
+        refine(level, moving, step.ascent)
+        warp, within = level.warp, grid
+    return _judged(level, moving, labelled, QUALITY_WINDOW_UNITS / (BLOCK[0] * step.spacing))
+
+
+def _translation(target: Scan, atlas: Scan, mirrored: bool) -> Warp:
+    moving, frame = atlas.coarse, np.eye(4)
+    if mirrored:
+        frame = _MIRROR
+        moving = Volume(moving.array, Grid(moving.grid.shape, frame @ moving.grid.affine))
+        moving = moving.reoriented(moving.grid.canonical())
+    shift = np.eye(4)
+    shift[:3, 3] = best_translation(target.coarse, moving)
+    return Warp(frame @ shift)
+
+
+def _affine(level: Level, atlas: Scan, search: Search) -> Warp:
+    shifts, weights = _similar_cells(level, atlas.coarse, search)
+    points = level.target.grid.coarsened(as_index(search.cell)).to_mm(np.argwhere(np.ones(weights.shape)))
+    matches = points + level.spacing_mm * shifts.reshape(3, -1).T[:, ::-1]
+    return Warp(level.warp.affine @ fit_affine(points, matches, weights.ravel() ** 2))
+
+
+def _by_tissues(level: Level, target: Scan, atlas: Scan, search: Search) -> Warp:
+    maps, inside = zip(*map(level.warped, atlas.tissues), strict=True)
+    fixed = tissue_words(np.stack([tissue.array for tissue in target.tissues]))
+    _move_cells(level, match_cells(fixed, tissue_words(np.stack(maps)), inside[0], search)[0], search)
+    return level.warp
+
+
+def _similar_cells(level: Level, atlas: Volume, search: Search) -> tuple[np.ndarray, np.ndarray]:
+    warped, valid = level.warped(atlas)
+    valid &= box_mean(level.target.array, 1) > _NOT_AIR
+    return match_cells(self_similarity(level.target.array), self_similarity(warped), valid, search)
+
+
+def _move_cells(level: Level, shifts: np.ndarray, search: Search) -> None:
+    cells = level.target.grid.coarsened(as_index(search.cell))
+    level.compose(np.stack([resample(Volume(along, cells), level.nodes)[0] for along in shifts]))
+
+
+def _around_labels(warp: Warp, labelled: Volume, within: Grid, target: Scan, step: Step) -> Grid | None:
+    """Return the grid of a step, around where the labels now land in `within`; None if they land outside it."""
+    probe = upright_around(within.corners_mm(), 2 * target.unit_mm)
+    lookup = warp.lookup(probe, labelled.grid, node_mm=4 * target.unit_mm)
+    near, inside = lookup.carry(labelled.array, labelled.grid.box)
+    box = Box.of_mask((near > 0.5) & inside)
+    if not box.voxels:
+        return None
+    corners, bounds = probe.cropped(box).corners_mm(), target.middle.grid.corners_mm()
+    margin_mm = step.margin * target.unit_mm
+    ends = np.array([corners.min(axis=0) - margin_mm, corners.max(axis=0) + margin_mm])
+    return upright_around(ends.clip(bounds.min(axis=0), bounds.max(axis=0)), step.spacing * target.unit_mm)
+
+
+def _judged(level: Level, atlas: Volume, labelled: Volume, window: float) -> Alignment:
+    warped, inside = level.warped(atlas)
+    near = level.warp.lookup(level.nodes, labelled.grid, node_mm=0).carry(labelled.array, labelled.grid.box)
+    weights = (near[0] > 0.05) & near[1] & (block_mean(inside, BLOCK) > 0.99)
+    correlation = local_correlation(level.target.array, warped, window)[weights]
+    folded = level.folded_share(block_mean(level.target.array, BLOCK) > _NOT_AIR)
+    return Alignment(level.warp, float(correlation.mean()) if correlation.size else 0.0, folded)
