@@ -7,7 +7,7 @@ from pathlib import Path
 from atlasfusion.errors import InputError
 from atlasfusion.formats import colors
 from atlasfusion.formats.filenames import split_ending
-from atlasfusion.formats.tables import read_csv, read_text, write_csv
+from atlasfusion.formats.tables import append_csv, read_csv, read_text, write_csv
 from atlasfusion.segmentation import Color, Structure
 
 TABLE_ENDINGS = (".csv", ".ctbl", ".txt", ".label")
@@ -21,6 +21,7 @@ _COLUMNS = {
     "green": ("colorg", "g", "green"),
     "blue": ("colorb", "b", "blue"),
 }
+_REQUIRED = ("value", "name")
 _ITK_SNAP_ROW = re.compile(r'(\S+)\s+(\S+\s+\S+\s+\S+)\s+\S+\s+\S+\s+\S+\s+"(.*)"')
 _NAMED_COLORS = {
     "red": "ff0000", "green": "008000", "blue": "0000ff", "yellow": "ffff00", "cyan": "00ffff", "magenta": "ff00ff",
@@ -56,6 +57,16 @@ def write_label_table(path: Path, structures: Iterable[Structure]) -> None:
     write_csv(path, ("value", "name", "color"), rows)
 
 
+def extend_label_table(path: Path, structures: Iterable[Structure]) -> None:
+    """Add rows to a CSV table, leaving the user's own rows and columns as they are."""
+    rows = []
+    for structure in structures:
+        color = colors.color_of(structure)
+        channels = dict(zip(("red", "green", "blue"), color, strict=True))
+        rows.append({"value": structure.value, "name": structure.name, "color": colors.to_hex(color), **channels})
+    append_csv(path, _COLUMNS, rows, required=_REQUIRED)
+
+
 def table_in(folder: Path, stem: str = "labels") -> Path | None:
     """Return the folder's label table of that name, in any letter case."""
     files = {file.name.lower(): file for file in folder.iterdir()}
@@ -71,7 +82,7 @@ def table_beside(labels: Path) -> Path | None:
 
 
 def _csv_rows(path: Path) -> Iterator[_Row]:
-    for line, row in read_csv(path, _COLUMNS, required=("value", "name")):
+    for line, row in read_csv(path, _COLUMNS, required=_REQUIRED):
         yield line, row["value"], row["name"], row["color"] or f"{row['red']} {row['green']} {row['blue']}".strip()
 
 

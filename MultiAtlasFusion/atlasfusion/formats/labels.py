@@ -46,6 +46,11 @@ def read_labels(
     return labels if image is None else placed_on(labels, image.grid, path, note)
 
 
+def is_labelmap(path: Path) -> bool:
+    """Return whether a file is a plain labelmap, whose values need a table to name them."""
+    return path.is_file() and is_volume_file(path) and not seg_nrrd.has_segments(path)
+
+
 def named_structures(path: Path) -> tuple[Structure, ...] | None:
     """Return the structures that labels name, without reading their voxels; None for a plain labelmap."""
     if path.is_dir():
@@ -53,7 +58,7 @@ def named_structures(path: Path) -> tuple[Structure, ...] | None:
     if not is_volume_file(path):
         from atlasfusion.formats.dicom.structure_set import read_structure_set
 
-        return tuple(roi.structure for roi in read_structure_set(path).rois if roi.is_contoured)
+        return tuple(roi.structure for roi in read_structure_set(path).rois if roi.contours)
     return seg_nrrd.seg_nrrd_structures(path) if seg_nrrd.has_segments(path) else None
 
 

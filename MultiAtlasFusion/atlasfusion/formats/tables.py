@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from atlasfusion.errors import InputError
+from atlasfusion.formats.atomic import new_file
 
 LARGEST_TABLE_BYTES = 4 * 2**20
 _DELIMITERS = ",;\t|"
@@ -17,11 +18,7 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?(e[+-]?\d+)?")
 
 def write_csv(path: Path | str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write a table in which no text can run as a formula. None is an empty cell. Not atomic by itself."""
-    table = io.StringIO()
-    csv.writer(table, lineterminator="\r\n").writerows([_as_text(cell) for cell in row] for row in (header, *rows))
-    text = table.getvalue()
-    # Excel needs the byte order mark to read accents; scripts are better off without it.
-    Path(path).write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
+    _write_text(Path(path), _rendered((header, *rows), ","))
 
 
 def read_text(path: Path) -> str:
@@ -44,6 +41,39 @@ def read_csv(
     `columns` gives each column's accepted headings, in lower case without punctuation. The header is the first row
     that has the `required` ones, whatever the delimiter.
     """
+    _, header, body = _parse(path, columns, required)
+    return [(line, _by_column(path, line, header, cells, columns)) for line, cells in body]
+
+
+def append_csv(
+    path: Path,
+    columns: Mapping[str, Collection[str]],
+    rows: Iterable[Mapping[str, object]],
+    *,
+    required: Collection[str],
+) -> None:
+    """Add rows to a user's table in its own delimiter and column order, keeping all else that it holds."""
+    delimiter, header, _ = _parse(path, columns, required)
+    added = _rendered(([row.get(column or "") for column in header] for row in rows), delimiter)
+    with new_file(path, overwrite=True) as temporary:
+        _write_text(temporary, read_text(path).rstrip("\n") + "\n" + added)
+
+
+def _rendered(rows: Iterable[Sequence[object]], delimiter: str) -> str:
+    table = io.StringIO()
+    csv.writer(table, delimiter=delimiter, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+    return table.getvalue()
+
+
+def _write_text(path: Path, text: str) -> None:
+    # Excel needs the byte order mark to read accents; scripts are better off without it.
+    path.write_text(text, encoding="utf-8" if text.isascii() else "utf-8-sig", newline="")
+
+
+def _parse(
+    path: Path, columns: Mapping[str, Collection[str]], required: Collection[str]
+) -> tuple[str, list[str | None], list[tuple[int, list[str]]]]:
+    """Return the delimiter, the column under each heading, and the numbered rows of data."""
     text = read_text(path)
     column_of = {heading: column for column, headings in columns.items() for heading in headings}
     for delimiter in _DELIMITERS:
@@ -58,7 +88,7 @@ def read_csv(
                 if twice := next((column for column in columns if header.count(column) > 1), None):
                     raise InputError(f'{path}, line {line}: two columns give the "{twice}". Remove one.')
                 body = [(line, cells) for line, cells in rows[number + 1 :] if cells != row and _has_data(cells)]
-                return [(line, _by_column(path, line, header, cells, columns)) for line, cells in body]
+                return delimiter, header, body
     wanted = ",".join(required)
     raise InputError(f'{path} has no header row with the columns {wanted}. Make its first line "{wanted}".')
 

@@ -24,7 +24,7 @@ def read_volume(path: Path | str, *, series: str | None = None, note: Note = ign
     path = Path(path)
     if not path.exists():
         raise InputError(f"{path} does not exist. Check the path.")
-    if path.is_dir():
+    if path.is_dir() and series is None:
         path = image_file_in(path) or path
     if path.is_file() and is_volume_file(path):
         reader = itk.open_image(path)

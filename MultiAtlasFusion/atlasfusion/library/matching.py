@@ -36,7 +36,7 @@ class Vocabulary:
     """A library's structures and aliases."""
 
     def __init__(self, structures: Iterable[Structure], aliases: Iterable[Alias]) -> None:
-        self._aliases = {alias.key: alias.name for alias in aliases}
+        self._aliases = {alias.key: alias for alias in aliases}
         self._by_name: dict[str, Structure] = {}
         self._by_key: dict[str, list[Structure]] = defaultdict(list)
         for structure in structures:
@@ -46,9 +46,15 @@ class Vocabulary:
     def structures(self) -> tuple[Structure, ...]:
         return tuple(self._by_name.values())
 
+    @property
+    def aliases(self) -> tuple[Alias, ...]:
+        """Of two aliases for one name, the later."""
+        return tuple(self._aliases.values())
+
     def alias_of(self, name: str, atlas: str) -> str | None:
         """Return the name that the user gave for this one: empty to leave it out, None if they gave none."""
-        return self._aliases.get(alias_key(name, atlas), self._aliases.get(alias_key(name, "")))
+        alias = self._aliases.get(alias_key(name, atlas)) or self._aliases.get(alias_key(name, ""))
+        return None if alias is None else alias.name
 
     def candidates(self, name: str) -> list[Structure]:
         """Return the structure of exactly that name, or else all that mean the same."""

@@ -93,13 +93,18 @@ def mirror_name(name: str, names: Iterable[str]) -> str | None:
     return twins[0] if len(twins) == 1 else None
 
 
+def is_known(name: str) -> bool:
+    """Return whether a name is a spelling of a structure that we know, with or without its side."""
+    return _meaning(name).known is not None
+
+
 def is_node_level(name: str) -> bool:
     return _meaning(name).stem.startswith(LEVEL_PREFIX)
 
 
 def is_planning_aid(name: str) -> bool:
     """Return whether a name is that of a target or a helper, which belongs to one plan and not to anatomy."""
-    return _meaning(name).known is None and _PLANNING.search(name.lower()) is not None
+    return not is_known(name) and _PLANNING.search(name.lower()) is not None
 
 
 @lru_cache(maxsize=4096)

@@ -15,7 +15,7 @@ from atlasfusion.formats.notes import Note, ignore
 from atlasfusion.library.aliases import Alias, read_aliases
 from atlasfusion.library.manifest import check_version
 from atlasfusion.library.matching import Matched, Vocabulary
-from atlasfusion.library.names import is_planning_aid, standard_color
+from atlasfusion.library.names import standard_color
 from atlasfusion.library.sources import Source, source_in
 from atlasfusion.segmentation import Segmentation, Structure
 
@@ -47,9 +47,14 @@ class Library:
         def tell(message: str) -> None:
             note(f'Atlas "{name}": {message}')
 
+        def tell_of_labels(message: str) -> None:
+            # A note on one ROI starts with its name. Those that the library does not use may be named after the patient.
+            if message.startswith('"') and self.vocabulary.match(name, [message.split('"')[1]]).structures:
+                tell(message)
+
         source = self.sources[name]
         with _about(name):
-            image, labels = source.read(self.table, ignore if source.is_rtstruct and self.table else tell)
+            image, labels = source.read(self.table, tell, tell_of_labels)
         matched = self.vocabulary.match(name, labels.by_name)
         for question in matched.questions:
             tell(f"{question.text}, so it is not used. Run `atlasfusion library add` on the library to answer.")
@@ -103,36 +108,19 @@ def open_library(path: Path | str, *, allow_empty: bool = False) -> Library:
     return Library(folder, sources, coloured, table, aliases)
 
 
-def usable_structures(
-    source: Source, structures: tuple[Structure, ...], atlas: str, known: Vocabulary
-) -> list[Structure]:
-    """Return the structures that may join a library unasked: not a plan's targets and helpers, nor the patient's name."""
-    return [
-        structure
-        for structure in structures
-        if not (source.patient and source.patient.is_named_in(structure.name))
-        and not (
-            source.is_rtstruct
-            and is_planning_aid(structure.name)
-            and not known.alias_of(structure.name, atlas)
-            and not known.candidates(structure.name)
-        )
-    ]
-
-
 def _own_structures(sources: Mapping[str, Source], aliases: tuple[Alias, ...]) -> tuple[Structure, ...]:
     vocabulary = Vocabulary((), aliases)
     for name, source in sorted(sources.items()):
         with _about(name):
-            structures = usable_structures(source, source.structures(None), name, vocabulary)
-        vocabulary.learn(name, structures)
+            structures = source.structures(None)
+        vocabulary.learn(name, [own for own in structures if not source.objection(own.name, name, vocabulary)])
     return vocabulary.structures
 
 
 def _atlas_name(folder: Path, source: Source) -> str:
     """Atlases are named in other patients' reports, so a folder named after its patient gets a stand-in."""
     if source.patient and source.patient.is_named_in(folder.name):
-        with source.labels.open("rb") if source.labels.is_file() else source.label_files[0].open("rb") as stream:
+        with source.label_files[0].open("rb") as stream:
             return f"atlas_{hashlib.file_digest(stream, 'sha256').hexdigest()[:8]}"
     return folder.name
 

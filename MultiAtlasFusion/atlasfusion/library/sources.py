@@ -13,6 +13,8 @@ from atlasfusion.formats.labelmaps import further_layers, mask_files
 from atlasfusion.formats.labels import named_structures, read_labels
 from atlasfusion.formats.notes import Note, ignore
 from atlasfusion.formats.volumes import image_file_in, read_volume
+from atlasfusion.library.matching import Vocabulary
+from atlasfusion.library.names import is_known, is_planning_aid
 from atlasfusion.segmentation import Segmentation, Structure
 from atlasfusion.volume import Volume
 
@@ -46,12 +48,25 @@ class Source:
         named = named_structures(self.labels)
         return read_labels(self.labels, structures=table).structures if named is None else named
 
-    def read(self, table: Mapping[int, Structure] | None, note: Note = ignore) -> tuple[Volume, Segmentation]:
+    def read_image(self, note: Note = ignore) -> Volume:
+        return read_volume(self.image, series=self.series, note=note)
+
+    def read(self, table: Mapping[int, Structure] | None, note: Note, label_note: Note) -> tuple[Volume, Segmentation]:
         """Return the scan, without its DICOM paths, and the structures that are not empty."""
-        image = read_volume(self.image, series=self.series, note=note)
-        labels = read_labels(self.labels, image=image, structures=table, note=note)
+        image = self.read_image(note)
+        labels = read_labels(self.labels, image=image, structures=table, note=label_note)
         contoured = tuple(segment for segment in labels.segments if segment.box.voxels)
         return Volume(image.array, image.grid), Segmentation(image.grid, contoured)
+
+    def objection(self, name: str, atlas: str, vocabulary: Vocabulary) -> str | None:
+        """Return why a structure of this name does not join a library, if it does not."""
+        if is_known(name) or vocabulary.candidates(name):
+            return None
+        if self.patient and self.patient.is_named_in(name):
+            return "named after the patient"
+        if self.is_rtstruct and is_planning_aid(name) and not vocabulary.alias_of(name, atlas):
+            return "targets and planning aids"
+        return None
 
 
 def source_in(folder: Path) -> Source | None:

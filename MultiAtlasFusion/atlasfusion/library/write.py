@@ -9,10 +9,13 @@ from atlasfusion.formats.atomic import new_folder
 from atlasfusion.formats.label_tables import write_label_table
 from atlasfusion.formats.seg_nrrd import write_seg_nrrd
 from atlasfusion.formats.volumes import write_volume
+from atlasfusion.library.identity import image_digest
 from atlasfusion.library.manifest import write_manifest
 from atlasfusion.segmentation import Structure
 
 TABLE_FILE, IMAGE_FILE, LABELS_FILE = "labels.csv", "image.nrrd", "labels.seg.nrrd"
+# Lets `library add` notice a scan that it has, without reading every atlas.
+DIGEST_FILE = "image.digest"
 
 
 def write_library(
@@ -32,5 +35,6 @@ def write_atlas(folder: Path, atlas: Atlas, *, compress: bool) -> None:
     """Write one atlas into a new folder. Its labels are cropped to what was contoured, so that they load quickly."""
     folder.mkdir()
     write_volume(atlas.image, folder / IMAGE_FILE, compress=compress)
+    (folder / DIGEST_FILE).write_text(image_digest(atlas.image) + "\n", encoding="ascii")
     box = atlas.labels.box if atlas.labels.box.voxels else Box.at(0, 1)
     write_seg_nrrd(atlas.labels.on(atlas.labels.grid.cropped(box)), folder / LABELS_FILE)

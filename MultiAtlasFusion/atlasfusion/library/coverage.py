@@ -1,0 +1,14 @@
+"""Which atlas has which structure."""
+
+from atlasfusion.library.open import Library
+from atlasfusion.threads import map_threads
+
+
+def coverage(library: Library) -> dict[str, tuple[str, ...]]:
+    """Return each atlas's contoured structures, in the library's order and under its names. No scan is read."""
+
+    def contoured(name: str) -> tuple[str, ...]:
+        found = library.match(name).structures.values()
+        return tuple(structure.name for structure in library.structures if structure in found)
+
+    return dict(zip(library.names, map_threads(contoured, library.names), strict=True))
