@@ -6,13 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from atlasfusion.atlas import NO_SCAN, WarpedAtlas
+from atlasfusion.atlas import MIRRORED, NO_SCAN, WarpedAtlas
 from atlasfusion.box import Box
 from atlasfusion.fusion.layers import Layer
 from atlasfusion.fusion.windows import dilate
 from atlasfusion.segmentation import Segment
 
-MIRRORED = " (mirrored)"
 # A structure may have been cut short by the atlases' scans if those end this near it.
 _NEAR_MM = 3.0
 _RIM_SAMPLES = 2000

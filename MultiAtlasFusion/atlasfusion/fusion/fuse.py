@@ -63,14 +63,17 @@ def fuse_many(
         wanted = _wanted(registered.structures, settings.structures)
         needed = [layer for layer in layers if set(layer.structures) & set(wanted)]
         part = progress.part(number / len(many), (number + 1) / len(many))
-        outcomes = []
+        outcomes, notes = [], []
         for done, layer in enumerate(needed):
             step = part.part(done / len(needed), (done + 1) / len(needed))
             key = vote_settings(settings), layer
             if key not in counted:
                 counted[key] = METHODS[settings.method].function(layer, settings, step.part(0, _VOTING_SHARE_OF_TIME))
             step(_VOTING_SHARE_OF_TIME, "Smoothing the contours")
-            adjusted = _adjusted(counted[key], layer, registered.hounsfield, settings)
+            adjusted = _reweighed(counted[key], settings)
+            if settings.habits:
+                adjusted, broken = follow_habits(adjusted, layer, registered.hounsfield)
+                notes += broken
             outcomes.append(_decide(layer, counted[key], adjusted, settings))
         later = {vote_settings(each) for each in resolved[number + 1 :]}
         counted = {key: votes for key, votes in counted.items() if key[0] in later}
@@ -80,6 +83,7 @@ def fuse_many(
             settings,
             _least_agreement(outcomes, registered.target.grid),
             {structure.name: found[structure.name][1] for structure in wanted},
+            notes=tuple(notes),
         )
 
 
@@ -108,12 +112,10 @@ def _wanted(structures: tuple[Structure, ...], names: tuple[str, ...] | None) ->
     return [structure for structure in structures if structure in wanted]
 
 
-def _adjusted(votes: Votes, layer: Layer, hounsfield: bool, settings: Settings) -> Votes:
+def _reweighed(votes: Votes, settings: Settings) -> Votes:
     if settings.background_weight not in (None, 1):
         votes = votes.with_background_weight(settings.background_weight or 1)
-    if settings.threshold:
-        votes = votes.with_threshold(settings.threshold)
-    return follow_habits(votes, layer, hounsfield) if settings.habits else votes
+    return votes.with_threshold(settings.threshold) if settings.threshold else votes
 
 
 def _decide(layer: Layer, votes: Votes, adjusted: Votes, settings: Settings) -> _Outcome:

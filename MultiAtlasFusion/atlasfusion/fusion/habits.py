@@ -1,12 +1,13 @@
 """How the atlases were drawn: which borders lie flat on a slice, and which structures stay out of air and bone.
 
-Warping tilts flat borders and drags contours across tissue, so habits are observed before it, and restored in the votes.
+Warping tilts flat borders and drags contours across tissue, so habits are observed before it, and restored after.
 """
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import permutations
 from typing import Any
 
@@ -26,6 +27,8 @@ MOST_TRESPASS = 0.005
 LEAST_CONTACT = 0.2
 # It is a habit if this share of the atlases keep it.
 MAJORITY = 2 / 3
+# A habit that would leave a structure less than this share of its votes points to a bad fit, and is not followed.
+LEAST_KEPT = 0.6
 _ENOUGH_VOXELS = 500_000
 
 
@@ -40,19 +43,32 @@ def observe(atlas: Atlas, hounsfield: bool) -> dict[str, Any]:
     return {"structures": structures, "flat": flat}
 
 
-def follow_habits(votes: Votes, layer: Layer, hounsfield: bool) -> Votes:
-    """Return the votes with the atlases' flat borders made flat, and none in a tissue that their structure avoids."""
+def follow_habits(votes: Votes, layer: Layer, hounsfield: bool) -> tuple[Votes, list[str]]:
+    """Return the votes with the atlases' flat borders made flat, and none in a tissue that their structure avoids.
+
+    A habit that would cost a structure much of its votes is not followed; the messages say so.
+    """
     habits = [atlas.habits for atlas in layer.atlases if atlas.habits]
     names = [structure.name for structure in votes.structures]
-    shares = list(votes.shares)
+    shares, notes = list(votes.shares), []
+
+    def adopt(changed: dict[int, Share], otherwise: str) -> None:
+        if all(new.array.sum() >= LEAST_KEPT * shares[index].array.sum() for index, new in changed.items()):
+            for index, new in changed.items():
+                shares[index] = new.trimmed()
+        else:
+            notes.append(otherwise)
+
     for lowers, uppers in _flat_borders(habits, names):
-        _flatten(shares, lowers, uppers)
+        listed = ", ".join(names[index] for index in lowers + uppers)
+        adopt(_flattened(shares, lowers, uppers), f"The border between {listed} could not be laid flat. Check it.")
     for index, name in enumerate(names):
         seen = [habit["structures"][name]["avoids"] for habit in habits if name in habit["structures"]]
         avoided = [tissue for tissue in TISSUES_HU if sum(tissue in each for each in seen) >= MAJORITY * len(seen) > 0]
         if hounsfield and avoided and shares[index].box.voxels:
-            shares[index] = _kept_out(shares[index], layer.target.array[shares[index].box.slices], avoided)
-    return votes.with_shares(shares)
+            kept = _kept_out(shares[index], layer.target.array[shares[index].box.slices], avoided)
+            adopt({index: kept}, f"Much of {name} lies in {' or '.join(avoided)}, unlike in the atlases. Check it.")
+    return replace(votes, shares=tuple(shares)), notes
 
 
 def _is(tissue: str, hu: np.ndarray) -> np.ndarray:
@@ -92,20 +108,29 @@ def _flat_borders(habits: list[dict[str, Any]], names: list[str]) -> Iterator[tu
             yield sorted(map(names.index, lowers)), sorted(map(names.index, uppers))
 
 
-def _flatten(shares: list[Share], lowers: list[int], uppers: list[int]) -> None:
+def _flattened(shares: list[Share], lowers: list[int], uppers: list[int]) -> dict[int, Share]:
     """Find the plane that the fewest votes cross, and hand those votes to the structures on its other side."""
     box = Box.around(shares[index].box for index in lowers + uppers)
-    arrays = {index: shares[index].over(box) for index in lowers + uppers}
-    below, above = (np.sum([arrays[index] for index in side], axis=0) for side in (lowers, uppers))
+    below, above = (np.array([shares[index].over(box) for index in side]) for side in (lowers, uppers))
     if not (below.any() and above.any()):
-        return
-    plane = 1 + int(np.argmax(np.cumsum(below.sum(axis=(1, 2), dtype=float) - above.sum(axis=(1, 2), dtype=float))))
-    for side, own, other, near in ((lowers, below, above, np.s_[:plane]), (uppers, above, below, np.s_[plane:])):
-        gain = 1 + np.divide(other[near], own[near], out=np.zeros_like(own[near]), where=own[near] > 0)
-        for index in side:
-            kept = np.zeros_like(own)
-            kept[near] = np.minimum(arrays[index][near] * gain, 1)
-            shares[index] = Share(box, kept).trimmed()
+        return {}
+    balance = np.cumsum(below.sum(axis=(0, 2, 3), dtype=float) - above.sum(axis=(0, 2, 3), dtype=float))
+    plane = 1 + int(np.argmax(balance))
+    flattened = {}
+    for side, own, other, start, stop in (
+        (lowers, below, above, 0, plane),
+        (uppers, above, below, plane, len(balance)),
+    ):
+        # A structure takes votes only within its footprint, and first where it has some of its own.
+        footprint = own.max(axis=1, keepdims=True)
+        own, crossing = own[:, start:stop], other[:, start:stop].sum(axis=0)
+        claim = own + np.float32(1e-3) * footprint
+        gained = claim * (
+            np.minimum(crossing, footprint.sum(axis=0)) / np.maximum(claim.sum(axis=0), np.float32(1e-12))
+        )
+        part = Box.at(np.add(box.start, (start, 0, 0)), own.shape[1:])
+        flattened.update({index: Share(part, array) for index, array in zip(side, own + gained, strict=True)})
+    return flattened
 
 
 def _kept_out(share: Share, hu: np.ndarray, tissues: list[str]) -> Share:

@@ -19,7 +19,7 @@ from atlasfusion.volume import Volume
 # Two structures go to separate layers if, over the library, they share more than this much of the smaller.
 # Neighbouring levels that are drawn slightly over each other share a few percent.
 OVERLAP = 0.2
-# The same for structures that no atlas has together. They are compared across atlases, so registration error counts too.
+# The same for structures that no atlas has together. They are compared across atlases, with registration's error.
 OVERLAP_ACROSS_ATLASES = 0.5
 _ATLASES_COMPARED = 3
 

@@ -1,6 +1,6 @@
 """The one solver: labels from any method's votes, under the paper's Potts energy.
 
-E(Y) = sum_p (1 - P_p(Y_p)) + sum_pq c_pq [Y_p != Y_q], where an edge along an axis of spacing s mm costs lambda / (3 s).
+E(Y) = sum_p (1 - P_p(Y_p)) + sum_pq c_pq [Y_p != Y_q], where an edge of length s mm costs lambda / (3 s).
 """
 
 from __future__ import annotations
