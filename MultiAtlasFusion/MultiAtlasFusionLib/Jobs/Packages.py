@@ -1,0 +1,73 @@
+"""The worker's private packages. Slicer's own are never changed."""
+
+from __future__ import annotations
+
+import hashlib
+import sysconfig
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from slicer.i18n import tr as _
+
+from atlasfusion.errors import InputError
+from atlasfusion.formats.atomic import staging_prefix
+from atlasfusion.progress import Progress
+from atlasfusion.worker.protocol import CheckPackages, Install
+from MultiAtlasFusionLib import Desktop
+from MultiAtlasFusionLib.Jobs.Task import Steps
+from MultiAtlasFusionLib.Jobs.Worker import Worker, waitUntilStopped
+from MultiAtlasFusionLib.ResourceFiles import resourcePath
+
+REQUIREMENTS = resourcePath("worker-requirements.txt")
+
+
+def packagesFolder() -> Path:
+    """Return the folder for these requirements on this Python. It exists only once it is complete."""
+    digest = hashlib.sha256(REQUIREMENTS.read_text(encoding="utf-8").encode()).hexdigest()[:8]
+    return Desktop.dataFolder() / f"packages-{sysconfig.get_python_version()}-{sysconfig.get_platform()}-{digest}"
+
+
+def packagesInstalled() -> bool:
+    return packagesFolder().is_dir()
+
+
+def startWorker() -> Worker:
+    if not packagesInstalled():
+        raise InputError(_("The worker's packages are not installed. Call installPackages() first."))
+    return Worker(packagesFolder())
+
+
+def runOnce(job: object, progress: Progress, *, writesIn: Sequence[Path] = ()) -> Steps[Any]:
+    """Run a job in a worker of its own. What it has half written in the folders `writesIn` goes when it does."""
+    worker = startWorker()
+    try:
+        return (yield from worker.run(job, progress))
+    finally:
+        worker.stop()
+        for folder in writesIn:
+            worker.removeWhenGone(folder, f"{staging_prefix(worker.pid or 0)}*")
+
+
+def install(progress: Progress, wheels: Path | None) -> Steps[None]:
+    """Install beside the final folder, check that the packages import, and only then rename."""
+    final = packagesFolder()
+    if final.is_dir():
+        return
+    final.parent.mkdir(parents=True, exist_ok=True)
+    draft = final.with_name(f"draft-{uuid.uuid4().hex[:8]}")
+    progress(0, _("Starting the installation"))
+    for job in (Install(REQUIREMENTS, draft, wheels), CheckPackages()):
+        # A fresh process each, since the first has already imported Slicer's NumPy.
+        worker = Worker(draft)
+        try:
+            yield from worker.run(job, progress.part(0, 0.9))
+        except BaseException:
+            worker.removeWhenGone(draft.parent, draft.name)
+            raise
+        worker.stop()
+        progress(0.9, _("Checking the packages"))
+    # Windows cannot rename a folder whose libraries are loaded.
+    waitUntilStopped()
+    draft.rename(final)

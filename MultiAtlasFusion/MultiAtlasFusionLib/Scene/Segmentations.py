@@ -1,0 +1,171 @@
+"""Segmentation and labelmap nodes, out of the scene and into it."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+import slicer
+import vtk
+from slicer.i18n import tr as _
+
+from atlasfusion.box import EMPTY_BOX, Box
+from atlasfusion.errors import InputError
+from atlasfusion.grid import Grid
+from atlasfusion.segmentation import Color, Segment, Segmentation, Structure
+from atlasfusion.volume import Volume
+from MultiAtlasFusionLib.Jobs.Task import Steps, background
+from MultiAtlasFusionLib.Scene.Geometry import gridOf, ijkToRasOf, linearMatrix, moved, transformBetween
+from MultiAtlasFusionLib.Scene.Volumes import DERIVED, readVolume, setVoxels, voxelsOf
+
+LABELMAP = "Binary labelmap"
+UNCOLORED = (200, 200, 200)
+_NOTHING = np.zeros((0, 0, 0), bool)
+
+
+def isLabels(node: slicer.vtkMRMLNode) -> bool:
+    return (node.IsA("vtkMRMLSegmentationNode") or node.IsA("vtkMRMLLabelMapVolumeNode")) and not node.GetAttribute(
+        DERIVED
+    )
+
+
+def readLabels(
+    node: slicer.vtkMRMLNode, grid: Grid, frame: slicer.vtkMRMLTransformNode | None = None
+) -> Steps[Segmentation]:
+    """Return a segmentation or labelmap node on `grid`, which lies under the transform `frame`."""
+    if node.IsA("vtkMRMLSegmentationNode"):
+        segments = yield from readSegments(node, grid, frame)
+        return named(grid, segments.values(), node.GetName())
+    labels = readVolume(node)
+    layer = _inFrame(_oriented(labels.array, labels.grid, labels.grid.box), node, frame)
+    found = yield from background(lambda: Segmentation.from_labelmap(layer.array, layer.grid).on(grid))
+    return named(
+        grid, [replace(s, structure=_fromColorTable(node, s.structure)) for s in found.segments], node.GetName()
+    )
+
+
+def readSegments(
+    node: slicer.vtkMRMLSegmentationNode, grid: Grid, frame: slicer.vtkMRMLTransformNode | None
+) -> Steps[dict[str, Segment]]:
+    """Return each segment by its id, as it is at this moment. They are numbered from 1, in order."""
+    segmentation = node.GetSegmentation()
+    if segmentation.GetNumberOfSegments() and not node.CreateBinaryLabelmapRepresentation():
+        raise InputError(_('"{name}" cannot be converted to a labelmap.').format(name=node.GetName()))
+    structures: dict[str, Structure] = {}
+    idsByLayer: dict[int, dict[int, str]] = defaultdict(dict)
+    for number, segmentId in enumerate(segmentation.GetSegmentIDs(), 1):
+        segment = segmentation.GetSegment(segmentId)
+        structures[segmentId] = Structure(segment.GetName() or "", number, colorOf(segment))
+        idsByLayer[segmentation.GetLayerIndex(segmentId, LABELMAP)][segment.GetLabelValue()] = segmentId
+    images = {index: segmentation.GetLayerDataObject(index, LABELMAP) for index in idsByLayer}
+    layers = {index: _inFrame(image, node, frame) for index, image in images.items() if not image.IsEmpty()}
+
+    def split() -> dict[str, Segment]:
+        segments = {segmentId: Segment(structure, EMPTY_BOX, _NOTHING) for segmentId, structure in structures.items()}
+        for index, layer in layers.items():
+            for found in Segmentation.from_labelmap(layer.array, layer.grid).on(grid).segments:
+                if (segmentId := idsByLayer[index].get(found.structure.value)) is not None:
+                    segments[segmentId] = replace(found, structure=structures[segmentId])
+        return segments
+
+    return (yield from background(split))
+
+
+def named(grid: Grid, segments: Iterable[Segment], owner: str) -> Segmentation:
+    """Return the segments as a segmentation. Slicer allows blank and repeated names, and we do not."""
+    segmentation = Segmentation(grid, tuple(segments))
+    for name, count in Counter(segment.name for segment in segmentation.segments).items():
+        if not name.strip():
+            raise InputError(_('A segment of "{owner}" has no name. Give it one.').format(owner=owner))
+        if count > 1:
+            text = _('"{owner}" has several segments called "{name}". Give each a name of its own.')
+            raise InputError(text.format(owner=owner, name=name))
+    return segmentation
+
+
+def colorOf(segment: slicer.vtkSegment) -> Color:
+    return _bytes(segment.GetColor())
+
+
+def addSegmentation(name: str, volumeNode: slicer.vtkMRMLScalarVolumeNode) -> slicer.vtkMRMLSegmentationNode:
+    """Return an empty segmentation that lies and moves with a volume."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode", slicer.mrmlScene.GenerateUniqueName(name))
+    node.SetAndObserveTransformNodeID(volumeNode.GetTransformNodeID())
+    node.SetReferenceImageGeometryParameterFromVolumeNode(volumeNode)
+    node.CreateDefaultDisplayNodes()
+    # The scan must stay readable under the contours.
+    node.GetDisplayNode().SetOpacity2DFill(0.2)
+    return node
+
+
+def addSegments(
+    node: slicer.vtkMRMLSegmentationNode, segmentation: Segmentation, ids: Mapping[str, str]
+) -> Steps[None]:
+    """Add segments that lie in the node's own frame, in order, under the ids given for their names."""
+    layers = yield from background(_numberedLayers, segmentation)
+    places = {}
+    for layer, array in layers:
+        image = _oriented(array, layer.grid, layer.box)
+        places |= {segment.name: (image, segment.structure.value) for segment in layer.segments}
+    for structure in segmentation.structures:
+        image, number = places[structure.name]
+        segment = slicer.vtkSegment()
+        segment.SetName(structure.name)
+        segment.SetColor([part / 255 for part in structure.color or UNCOLORED])
+        segment.SetNameAutoGenerated(False)
+        segment.SetColorAutoGenerated(False)
+        segment.SetLabelValue(number)
+        segment.AddRepresentation(LABELMAP, image)
+        node.GetSegmentation().AddSegment(segment, ids[structure.name])
+        yield
+
+
+def _numberedLayers(segmentation: Segmentation) -> list[tuple[Segmentation, np.ndarray]]:
+    """Slicer's editor works on small label values, so each layer counts from 1."""
+    layers = []
+    for layer in segmentation.layers():
+        segments = (replace(s, structure=replace(s.structure, value=n)) for n, s in enumerate(layer.segments, 1))
+        numbered = Segmentation(layer.grid, tuple(segments))
+        layers.append((numbered, numbered.labelmap(numbered.box)))
+    return layers
+
+
+def _oriented(array: np.ndarray, grid: Grid, box: Box) -> slicer.vtkOrientedImageData:
+    image = slicer.vtkOrientedImageData()
+    image.SetImageToWorldMatrix(ijkToRasOf(grid))
+    image.SetExtent([end for axis in (2, 1, 0) for end in (box.start[axis], box.stop[axis] - 1)])
+    setVoxels(image, array)
+    return image
+
+
+def _inFrame(
+    image: slicer.vtkOrientedImageData, node: slicer.vtkMRMLNode, frame: slicer.vtkMRMLTransformNode | None
+) -> Volume:
+    """Return a copy of one of the node's labelmaps, which the user may edit while we work on it."""
+    transform = transformBetween(node.GetParentTransformNode(), frame)
+    matrix = linearMatrix(transform)
+    if matrix is None:
+        source, image, matrix = image, slicer.vtkOrientedImageData(), np.eye(4)
+        image.DeepCopy(source)
+        slicer.vtkOrientedImageDataResample.TransformOrientedImage(image, transform)
+    ijkToRas = vtk.vtkMatrix4x4()
+    image.GetImageToWorldMatrix(ijkToRas)
+    return Volume(voxelsOf(image).copy(), moved(gridOf(ijkToRas, image), matrix))
+
+
+def _fromColorTable(node: slicer.vtkMRMLLabelMapVolumeNode, numbered: Structure) -> Structure:
+    """Slicer's built-in tables name values "tissue", "bone" and so on, whatever they are. Only the user's count."""
+    display = node.GetDisplayNode()
+    table = None if display is None else display.GetColorNode()
+    if table is None or table.GetSingletonTag() or not table.GetColorDefined(numbered.value):
+        return numbered
+    color = [0.0] * 4
+    table.GetColor(numbered.value, color)
+    return Structure(table.GetColorName(numbered.value) or numbered.name, numbered.value, _bytes(color))
+
+
+def _bytes(color: Iterable[float]) -> Color:
+    red, green, blue, *_alpha = (round(255 * part) for part in color)
+    return red, green, blue

@@ -1,0 +1,1 @@
+"""Everything in the module that touches Qt or the scene."""

@@ -1,0 +1,49 @@
+"""The panel's work on a library."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.errors import InputError
+from atlasfusion.library import add
+from atlasfusion.library.check import check_library
+from atlasfusion.library.coverage import coverage
+from atlasfusion.library.open import open_library
+from atlasfusion.progress import Progress
+from atlasfusion.worker.protocol import LibraryState, TendLibrary
+
+
+def tend(job: TendLibrary, progress: Progress) -> LibraryState:
+    messages = []
+    if job.create:
+        add.create_library(job.library)
+    if job.add_atlas is not None:
+        progress(0.2, "Adding the atlas")
+        _check_named(job.library, job.add_atlas)
+        messages.append(_told(add.add_atlas(job.library, job.add_atlas.image, job.add_atlas.labels)))
+    if job.add_folder is not None:
+        outcome = add.add_files(job.library, [job.add_folder], progress=progress)
+        messages += [*map(_told, outcome.added), *outcome.duplicates, *outcome.problems]
+    if job.aliases:
+        add.store_aliases(job.library, job.aliases)
+    library = open_library(job.library, allow_empty=not job.check)
+    findings = None
+    if job.check:
+        findings = tuple((finding.atlas, finding.text) for finding in check_library(library, progress=progress))
+    names = tuple(structure.name for structure in library.structures)
+    return LibraryState(names, coverage(library), tuple(add.open_questions(library)), findings, tuple(messages))
+
+
+def _told(added: add.Added) -> str:
+    return " ".join((f"Added {added.name}, with {', '.join(added.structures) or 'no clear name yet'}.", *added.notes))
+
+
+def _check_named(folder: Path, atlas: Atlas) -> None:
+    """A bare number could be any of a library's named structures."""
+    numbers = [name for name in atlas.labels.by_name if name.isdecimal()]
+    if numbers and not all(known.name.isdecimal() for known in open_library(folder, allow_empty=True).structures):
+        raise InputError(
+            f'The structure "{numbers[0]}" has a number but no name. Convert the labelmap to a segmentation in the '
+            "Data module, name its segments, and add that."
+        )

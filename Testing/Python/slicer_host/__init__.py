@@ -1,0 +1,1 @@
+"""Enough of the Slicer application, around the real slicer-core, to run the module unchanged."""
