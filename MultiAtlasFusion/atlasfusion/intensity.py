@@ -11,12 +11,15 @@ from atlasfusion.volume import Volume
 AIR_HU = -1000
 # The top of a CT's usual 12 bits. Metal beyond it would only ring when interpolated.
 DENSEST_HU = 3071
-MISSING_INTERCEPT = 1024
+MISSING_INTERCEPTS = (1000, 1024)
 FEWEST_SLICES = 4
 # From a crop around one small organ to a whole body. Beyond them, the header's units are wrong.
 SMALLEST_SCAN_MM, LARGEST_SCAN_MM = 5, 2500
-# Head-and-neck CTs have 0.65 to 0.9 of their solid voxels between fat and muscle; a skull alone has 0.5.
-_SOFT_TISSUE_SHARE = 0.45
+# Of a CT's solid voxels, 0.7 to 0.9 lie from fat to muscle, and 0.35 to 0.6 near muscle itself.
+_SOFT_TISSUE_SHARE = 0.33
+_MUSCLE_SHARE = 0.3
+_MUSCLE_HU = 40
+_SOME = 0.02
 _SPREAD_PERCENTILES = (2, 98)
 _SAMPLES = 100_000
 # Slices converted at once, to bound the memory of temporary arrays.
@@ -49,6 +52,11 @@ def check_registrable(volume: Volume, what: str) -> None:
         )
 
 
+def missing_intercept(volume: Volume) -> int:
+    """Return what must be taken from a CT that was stored with air at 0; 0 for any other scan."""
+    return _air_level(_samples(volume.reoriented(volume.grid.canonical()))) or 0
+
+
 def standardise(volume: Volume) -> tuple[Volume, bool]:
     """Return the scan on its canonical grid as int16 standard units, and whether those are Hounsfield units.
 
@@ -73,19 +81,21 @@ def _samples(volume: Volume) -> np.ndarray:
 
 
 def _air_level(samples: np.ndarray) -> int | None:
-    """Return what was added to a CT's HU (0, or 1024 without its intercept); None if the scan is no CT.
-
-    In a CT most of what is not air lies in the narrow range from fat to muscle, and there is some air or bone.
-    """
-    for offset in (0, MISSING_INTERCEPT):
-        values = samples - offset
-        solid = values[values > -500]
-        if not solid.size or np.mean((solid > -200) & (solid < 150)) < _SOFT_TISSUE_SHARE:
-            continue
-        air = np.mean(values < -850)
-        if air > 0.02 or (offset == 0 and np.mean(solid < -30) > 0.02 and np.mean(solid > 200) > 0.005):
-            return offset
+    """Return what was added to a CT's HU: 0, or a missing intercept. None if the scan is no CT."""
+    solid = samples[samples > -500]
+    if np.mean(samples < -30) > _SOME and _share(solid, -200, 150) > _SOFT_TISSUE_SHARE:
+        return 0
+    # Without its intercept, a CT shows by its two sharp peaks, air and muscle, with almost nothing between.
+    solid = samples[samples > 500]
+    two_peaks = np.mean(samples < 150) > 5 * _SOME and _share(solid, 500, 750) < 5 * _SOME
+    if two_peaks and _share(solid, 800, 1175) > 2 * _SOFT_TISSUE_SHARE and _share(solid, 980, 1125) > _MUSCLE_SHARE:
+        muscle = np.median(solid[(solid > 970) & (solid < 1175)])
+        return min(MISSING_INTERCEPTS, key=lambda intercept: abs(muscle - intercept - _MUSCLE_HU))
     return None
+
+
+def _share(values: np.ndarray, low: float, high: float) -> float:
+    return np.count_nonzero((values > low) & (values < high)) / max(values.size, 1)
 
 
 def _clean_hounsfield(values: np.ndarray, offset: int) -> np.ndarray:

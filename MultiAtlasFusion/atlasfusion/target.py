@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from atlasfusion.formats.volumes import from_sitk, read_volume
+from atlasfusion.intensity import missing_intercept
 from atlasfusion.volume import Volume
 
 
@@ -16,8 +18,8 @@ class Target:
     """A scan, what messages call it, and what its reader had to say about it."""
 
     volume: Volume
-    title: str = "The scan"
-    notes: tuple[str, ...] = ()
+    title: str
+    notes: tuple[str, ...]
 
 
 TargetLike = Path | str | sitk.Image | Volume | Target
@@ -27,8 +29,12 @@ def read_target(target: TargetLike, *, series: str | None = None) -> Target:
     """`series` picks one of the DICOM series in a folder."""
     if isinstance(target, Target):
         return target
+    notes: list[str] = []
     if isinstance(target, Path | str):
-        notes: list[str] = []
-        volume = read_volume(target, series=series, note=notes.append)
-        return Target(volume, str(target), tuple(notes))
-    return Target(target if isinstance(target, Volume) else from_sitk(target))
+        volume, title = read_volume(target, series=series, note=notes.append), str(target)
+    else:
+        volume, title = target if isinstance(target, Volume) else from_sitk(target), "The scan"
+    if intercept := missing_intercept(volume):
+        volume = replace(volume, array=np.subtract(volume.array, intercept, dtype=np.float32))
+        notes.append(f"The CT was stored with air at 0, so {intercept} was subtracted to give HU.")
+    return Target(volume, title, tuple(notes))

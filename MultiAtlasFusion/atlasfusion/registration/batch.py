@@ -79,7 +79,7 @@ def register_all(
         outcomes.append(outcome)
         progress(_REGISTERING * done / len(names), f"Registering atlas {min(done + 1, len(names))} of {len(names)}")
 
-    originals, mirrored, left_out = _screened(outcomes)
+    originals, mirrored, left_out = _screened(outcomes, plan)
     progress(_REGISTERING, "Warping the atlases")
     grid = target.grid
     reach = Box.around(one.labels.box for one in originals).grown(grid.voxels_in(_MIRRORED_REACH_MM)) & grid.box
@@ -139,10 +139,12 @@ class _Job:
         return Segmentation(labels.grid, tuple(renamed[name] for name in self.structures if name in renamed))
 
 
-def _screened(outcomes: Sequence[Fit | list[_Candidate]]) -> tuple[list[_Candidate], list[_Candidate], tuple[Fit, ...]]:
+def _screened(
+    outcomes: Sequence[Fit | list[_Candidate]], plan: Plan
+) -> tuple[list[_Candidate], list[_Candidate], tuple[Fit, ...]]:
     """Return the originals and the mirror images that may vote, and the fits of the originals that may not."""
     registered = [outcome for outcome in outcomes if isinstance(outcome, list)]
-    originals = _judged([versions[0] for versions in registered])
+    originals = _judged([versions[0] for versions in registered], plan)
     left_out = [*(one for one in outcomes if isinstance(one, Fit)), *(one.fit for one in originals if one.fit.left_out)]
     mirrored = [
         twin
@@ -157,14 +159,14 @@ def _screened(outcomes: Sequence[Fit | list[_Candidate]]) -> tuple[list[_Candida
             f'No atlas fits this scan. Atlas "{first.name}", for one: {first.left_out} '
             "Check that the scan shows the same part of the body as the atlases, and the right way up."
         )
-    mirrored = [one for one in _judged(mirrored) if not one.fit.left_out]
+    mirrored = [one for one in _judged(mirrored, plan) if not one.fit.left_out]
     symmetric = symmetric_structures([one.labels for one in originals], [one.labels for one in mirrored])
     mirrored = [replace(one, labels=one.labels.only(symmetric), fit=replace(one.fit, warnings=())) for one in mirrored]
     return originals, [one for one in mirrored if one.labels.segments], tuple(left_out)
 
 
-def _judged(candidates: list[_Candidate]) -> list[_Candidate]:
-    fits = screen([one.fit for one in candidates], [one.labels for one in candidates])
+def _judged(candidates: list[_Candidate], plan: Plan) -> list[_Candidate]:
+    fits = screen([one.fit for one in candidates], [one.labels for one in candidates], least_quality=plan.least_quality)
     return [replace(one, fit=fit) for one, fit in zip(candidates, fits, strict=True)]
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from copy import copy
+
 import numpy as np
 
 from atlasfusion.grid import Grid
+from atlasfusion.kernels.filters import gaussian
 from atlasfusion.kernels.interpolation import affine_nodes, resample, sample
 from atlasfusion.registration.warp import Field, Warp
 from atlasfusion.volume import Volume
@@ -42,6 +45,12 @@ class Level:
         moved = self._identity + step * np.float32(1 / BLOCK[0])
         carried = np.stack([sample(along, moved, self.nodes.shape, (1, 1, 1))[0] for along in self.shift_mm])
         self.shift_mm = carried + step * np.float32(self.spacing_mm)
+
+    def smoothed(self, sigma: float) -> Level:
+        """Return this level with its displacement smoothed by `sigma` nodes."""
+        level = copy(self)
+        level.shift_mm = np.stack([gaussian(along, sigma) for along in self.shift_mm])
+        return level
 
     def folded_share(self, within: np.ndarray) -> float:
         """Return the share of the nodes in `within` at which the warp's Jacobian is not positive."""

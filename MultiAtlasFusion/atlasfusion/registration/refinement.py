@@ -52,7 +52,7 @@ def refine(level: Level, atlas: Volume, ascent: Ascent) -> None:
         step /= np.maximum(np.sqrt(np.square(step).sum(axis=0)), 1)
         momentum = step + _MOMENTUM * momentum
         level.compose(momentum)
-        level.shift_mm = np.stack([gaussian(along, ascent.field) for along in level.shift_mm])
+        level.shift_mm = level.smoothed(ascent.field).shift_mm
 
 
 def local_correlation(fixed: np.ndarray, warped: np.ndarray, window: ArrayLike) -> np.ndarray:

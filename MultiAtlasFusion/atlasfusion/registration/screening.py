@@ -12,10 +12,8 @@ from atlasfusion.box import Box
 from atlasfusion.library.names import mirror_name, side_of
 from atlasfusion.segmentation import Segment, Segmentation
 
-# Real pairs score QQ; see docs/registration.md.
-LEAST_QUALITY = 0.35
 # Shares of the median over the atlases.
-LEAST_RELATIVE_QUALITY = 0.7
+LEAST_RELATIVE_QUALITY = 0.6
 LEAST_RELATIVE_OVERLAP = 0.55
 ODD_RELATIVE_OVERLAP = 0.25
 # With fewer atlases there is no telling which one is wrong.
@@ -38,10 +36,13 @@ def swapped_sides(labels: Segmentation) -> str | None:
     return None
 
 
-def screen(fits: Sequence[Fit], labels: Sequence[Segmentation]) -> list[Fit]:
-    """Judge each atlas by its image's fit, then by how its warped labels overlap those of the majority."""
-    usual = float(np.median([fit.quality for fit in fits] or 0))
-    judged = [_by_quality(fit, usual) for fit in fits]
+def screen(fits: Sequence[Fit], labels: Sequence[Segmentation], *, least_quality: float) -> list[Fit]:
+    """Judge each atlas by its image's fit, then by how its warped labels overlap those of the majority.
+
+    If the median fit is below `least_quality`, the scan is unlike the atlases, and a good fit among them is chance.
+    """
+    usual = float(np.median([fit.quality for fit in fits if fit.left_out is None] or 0))
+    judged = [_by_quality(fit, usual, least_quality) for fit in fits]
     kept = [index for index, fit in enumerate(judged) if fit.left_out is None]
     overlaps = _relative_overlaps([labels[index] for index in kept])
     for index, overlap in zip(kept, overlaps, strict=True):
@@ -62,9 +63,11 @@ def symmetric_structures(originals: Sequence[Segmentation], mirrored: Sequence[S
     }
 
 
-def _by_quality(fit: Fit, usual: float) -> Fit:
-    if fit.left_out is None and fit.quality < max(LEAST_QUALITY, LEAST_RELATIVE_QUALITY * usual):
-        return replace(fit, left_out=f"It did not register: its fit is {fit.quality:.2f}, out of 1.")
+def _by_quality(fit: Fit, usual: float, least: float) -> Fit:
+    if fit.left_out is None and usual < least:
+        return replace(fit, left_out=f"The atlases' median fit is {usual:.2f} out of 1, and {least} is needed.")
+    if fit.left_out is None and fit.quality < LEAST_RELATIVE_QUALITY * usual:
+        return replace(fit, left_out=f"It did not register: its fit is {fit.quality:.2f}, and the median {usual:.2f}.")
     return fit
 
 

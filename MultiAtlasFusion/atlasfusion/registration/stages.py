@@ -25,7 +25,10 @@ from atlasfusion.volume import Volume
 _MIRROR = np.diag([-1.0, 1, 1, 1])
 # A tone above this is not air, where there is nothing to match.
 _NOT_AIR = 0.02
-QUALITY_WINDOW_UNITS = 2.0
+# Quality is judged on the first step, whose nodes are 4 units apart.
+QUALITY_WINDOW_UNITS = 3.0
+_QUALITY_WINDOW_NODES = QUALITY_WINDOW_UNITS / 4
+_STIFFENING_NODES = 2.5
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Plan:
-    """The work of each stage; None skips one."""
+    """The work of each stage; None skips one. Fits of unlike scans fall below `least_quality`."""
 
     affine: Search | None = Search(cell=3, reach=4, every=2)  # noqa: RUF009
     tissues: Search | None = Search(cell=3, reach=3, every=2)  # noqa: RUF009
@@ -49,9 +52,10 @@ class Plan:
         Step(1, 4, Search(cell=4, reach=2, every=4), Ascent(5)),
         Step(FINEST_LEVEL, 1, None, Ascent(5, window=1.0, update=1.3, field=0.5)),
     )
+    least_quality: float = 0.5
 
 
-PLANS = {"deformable": Plan(), "affine": Plan(tissues=None, steps=(Step(2, 4, None, Ascent(0)),))}
+PLANS = {"deformable": Plan(), "affine": Plan(tissues=None, steps=(Step(2, 4, None, Ascent(0)),), least_quality=0.35)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +95,9 @@ def align(target: Scan, atlas: Scan, labelled: Volume, *, mirrored: bool = False
             _move_cells(level, _similar_cells(level, moving, step.search)[0], step.search)
         refine(level, moving, step.ascent)
         warp, within = level.warp, grid
-    return _judged(level, moving, labelled, QUALITY_WINDOW_UNITS / (BLOCK[0] * step.spacing))
+        if step is plan.steps[0]:
+            quality = _quality(level, moving, labelled)
+    return Alignment(warp, quality, level.folded_share(block_mean(level.target.array, BLOCK) > _NOT_AIR))
 
 
 def _translation(target: Scan, atlas: Scan, mirrored: bool) -> Warp:
@@ -144,10 +150,14 @@ def _around_labels(warp: Warp, labelled: Volume, within: Grid, target: Scan, ste
     return upright_around(ends.clip(bounds.min(axis=0), bounds.max(axis=0)), step.spacing * target.unit_mm)
 
 
-def _judged(level: Level, atlas: Volume, labelled: Volume, window: float) -> Alignment:
-    warped, inside = level.warped(atlas)
-    near = level.warp.lookup(level.nodes, labelled.grid, node_mm=0).carry(labelled.array, labelled.grid.box)
-    weights = (near[0] > 0.05) & near[1] & (block_mean(inside, BLOCK) > 0.99)
-    correlation = local_correlation(level.target.array, warped, window)[weights]
-    folded = level.folded_share(block_mean(level.target.array, BLOCK) > _NOT_AIR)
-    return Alignment(level.warp, float(correlation.mean()) if correlation.size else 0.0, folded)
+def _quality(level: Level, atlas: Volume, labelled: Volume) -> float:
+    """Return the mean local correlation around the labels, under a stiffened copy of the warp.
+
+    A free warp can make almost any two scans correlate. Only a right one still does when its detail is smoothed away.
+    """
+    stiff = level.smoothed(_STIFFENING_NODES)
+    warped, inside = stiff.warped(atlas)
+    near, within = stiff.warp.lookup(level.nodes, labelled.grid, node_mm=0).carry(labelled.array, labelled.grid.box)
+    judged = (near > 0.05) & within & (block_mean(inside, BLOCK) > 0.99)
+    correlation = local_correlation(level.target.array, warped, _QUALITY_WINDOW_NODES)[judged]
+    return float(correlation.mean()) if correlation.size else 0.0
