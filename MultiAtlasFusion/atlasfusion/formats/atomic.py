@@ -71,11 +71,16 @@ def new_folder(path: Path | str, *, overwrite: bool) -> Iterator[Path]:
 def staging_folder(parent: Path) -> Iterator[Path]:
     """Yield a hidden folder in `parent` that only this user can read, and remove it afterwards."""
     parent.mkdir(parents=True, exist_ok=True)
-    staging = Path(tempfile.mkdtemp(prefix=".atlasfusion-", dir=parent))
+    staging = Path(tempfile.mkdtemp(prefix=staging_prefix(os.getpid()), dir=parent))
     try:
         yield staging
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def staging_prefix(pid: int) -> str:
+    """Return how a process's staging folders begin, so that whoever kills it can remove them."""
+    return f".atlasfusion-{pid}-"
 
 
 def _check_parent(path: Path) -> None:

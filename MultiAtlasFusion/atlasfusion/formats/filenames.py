@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-VOLUME_ENDINGS = (".nrrd", ".nhdr", ".nii.gz", ".nii", ".mha", ".mhd", ".gipl.gz", ".gipl", ".hdr", ".mnc")
+VOLUME_ENDINGS = (".nrrd", ".nhdr", ".nii.gz", ".nii", ".mha", ".mhd", ".gipl.gz", ".gipl")
 SEGMENTATION_ENDING = ".seg.nrrd"
 # At four bytes a character, this leaves room for an ending within the usual 255 bytes.
 _LONGEST_NAME = 60

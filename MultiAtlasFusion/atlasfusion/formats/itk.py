@@ -1,8 +1,11 @@
 """Image files, through SimpleITK."""
 
+import gzip
 import locale
 import math
+import os
 import sys
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,19 +14,21 @@ import SimpleITK as sitk
 
 from atlasfusion.box import as_index
 from atlasfusion.errors import InputError
+from atlasfusion.formats.filenames import split_ending
 from atlasfusion.grid import Grid
 
 # Six times a 512 x 512 x 600 scan.
 MOST_VOXELS = 1_000_000_000
 # The cosine between axes beyond which a grid counts as sheared: 0.05 mm over 500 mm.
 _SHEAR = 1e-4
+_GIPL_HEADER = 256
 
 
-def check_size(sizes: Sequence[int], what: object) -> None:
+def check_size(sizes: Sequence[int], what: object, limit: int = MOST_VOXELS) -> None:
     """Refuse an image past the size limit, before any of it is read."""
-    if math.prod(sizes) > MOST_VOXELS:
+    if math.prod(sizes) > limit:
         raise InputError(
-            f"{what} claims {' x '.join(map(str, sizes))} voxels, and the limit is {MOST_VOXELS:,}. "
+            f"{what} claims {' x '.join(map(str, sizes))} voxels, and the limit is {limit:,}. "
             "If the header is right, crop the image or make it coarser."
         )
 
@@ -44,6 +49,8 @@ def open_image(path: Path) -> sitk.ImageFileReader:
 
 def read_image(reader: sitk.ImageFileReader) -> sitk.Image:
     path = Path(reader.GetFileName())
+    if _is_cut_short(path, reader):
+        raise _unreadable(path)
     try:
         return reader.Execute()
     except RuntimeError as error:
@@ -55,7 +62,7 @@ def write_image(image: sitk.Image, path: Path, *, compress: bool) -> None:
         # Higher levels take several times as long, and save a tenth.
         sitk.WriteImage(image, _file_name(path), useCompression=compress, compressionLevel=2)
     except RuntimeError as error:
-        raise OSError(f"{path.name}: {_last_line(error)}") from None
+        raise OSError(f"{path.name}: {str(error).strip().splitlines()[-1]}") from None
 
 
 def array_of(image: sitk.Image) -> np.ndarray:
@@ -75,8 +82,17 @@ def grid_of(image: sitk.Image | sitk.ImageFileReader, what: object) -> Grid:
 
 
 def image_of(array: np.ndarray, grid: Grid) -> sitk.Image:
-    """Return an image of `array`, whose fourth axis, if any, holds each voxel's components."""
-    image = sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array, isVector=array.ndim == 4)
+    return _placed(sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array), grid)
+
+
+def blank_labels(grid: Grid, layers: int, largest: int) -> tuple[sitk.Image, np.ndarray]:
+    """Return an image of zeros that can hold values up to `largest`, and its own `(k, j, i, layer)` voxels to fill."""
+    kind = f"sitk{'Vector' * (layers > 1)}UInt{8 * np.min_scalar_type(largest).itemsize}"
+    image = _placed(sitk.Image(grid.shape[::-1], getattr(sitk, kind), layers), grid)
+    return image, np.asarray(_Voxels(image, read_only=False)).reshape(*grid.shape, layers)
+
+
+def _placed(image: sitk.Image, grid: Grid) -> sitk.Image:
     image.SetSpacing(grid.spacing_mm[::-1].tolist())
     image.SetOrigin(grid.affine[:3, 3].tolist())
     image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm)[:, ::-1].ravel().tolist())
@@ -91,10 +107,10 @@ def is_sheared(grid: Grid) -> bool:
 class _Voxels:
     """Keeps an image alive for as long as an array looks at its memory, which SimpleITK's own view does not."""
 
-    def __init__(self, image: sitk.Image) -> None:
+    def __init__(self, image: sitk.Image, *, read_only: bool = True) -> None:
         self._image = image
         self._view = sitk.GetArrayViewFromImage(image)
-        self.__array_interface__ = self._view.__array_interface__
+        self.__array_interface__ = self._view.__array_interface__ | {"data": (self._view.ctypes.data, read_only)}
 
 
 def _file_name(path: Path) -> str:
@@ -104,14 +120,34 @@ def _file_name(path: Path) -> str:
     return str(path)
 
 
-def _unreadable(path: Path, error: RuntimeError) -> InputError:
+def _is_cut_short(path: Path, reader: sitk.ImageFileReader) -> bool:
+    """ITK fills up a short NIfTI or GIPL file with zeros, and says nothing."""
+    ending = split_ending(path)[1]
+    if not ending.startswith((".nii", ".gipl")):
+        return False
+    if ending.startswith(".nii"):
+        header, bits = int(float(reader.GetMetaData("vox_offset"))), int(reader.GetMetaData("bitpix"))
+    else:
+        header, bits = _GIPL_HEADER, 8 * sitk.Image([1, 1], reader.GetPixelID()).GetSizeOfPixelComponent()
+    needed = header + math.prod(reader.GetSize()) * bits // 8
+    if not ending.endswith(".gz"):
+        return path.stat().st_size < needed
+    with path.open("rb") as stream:
+        # A whole gzip stream ends with its length, which nearly always saves unpacking it twice.
+        stream.seek(-4, os.SEEK_END)
+        if int.from_bytes(stream.read(), "little") == needed % 2**32:
+            return False
+    try:
+        with gzip.open(path) as unpacked:
+            return unpacked.seek(needed) < needed
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        return True
+
+
+def _unreadable(path: Path, error: RuntimeError | None = None) -> InputError:
     if "orthonormal" in str(error):
         return InputError(f"{path} has sheared axes, which cannot be read from NIfTI. Use its DICOM series, or NRRD.")
     return InputError(
-        f"{path} cannot be read as an image: it is cut short, damaged or of another kind ({_last_line(error)}). "
+        f"{path} cannot be read as an image: it is cut short, damaged or of another kind. "
         "Copy or export it again, as NRRD, NIfTI, MetaImage or DICOM."
     )
-
-
-def _last_line(error: RuntimeError) -> str:
-    return str(error).strip().splitlines()[-1].rpartition("): ")[2].removeprefix("sitk::ERROR: ")[:200]

@@ -1,4 +1,4 @@
-"""Between masks and the polygons that outline their slices. Points are `(j, i)`, with voxel centres at whole numbers."""
+"""Between masks and their slices' outlines. Points are `(j, i)`, with voxel centres at whole numbers."""
 
 from collections.abc import Sequence
 

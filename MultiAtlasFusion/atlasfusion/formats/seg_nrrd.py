@@ -15,6 +15,8 @@ from atlasfusion.formats.numbering import made_distinct
 from atlasfusion.grid import Grid
 from atlasfusion.segmentation import Segment, Segmentation, Structure
 
+# 25 layers of a 512 x 512 x 600 scan.
+MOST_LAYERED_VOXELS = 4_000_000_000
 _RAS_TO_LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 
 
@@ -43,7 +45,7 @@ def read_seg_nrrd(path: Path) -> Segmentation:
     entries = _entries(reader, path)
     if reader.GetDimension() < 3:
         raise InputError(f"{path} is a 2D image. Use a 3D segmentation.")
-    itk.check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path)
+    itk.check_size((*reader.GetSize(), reader.GetNumberOfComponents()), path, MOST_LAYERED_VOXELS)
     grid = itk.grid_of(reader, path)
     voxels = itk.array_of(itk.read_image(reader))
     if reader.GetDimension() == 4:
@@ -70,10 +72,9 @@ def write_seg_nrrd(segmentation: Segmentation, path: Path) -> None:
     layers = segmentation.layers()
     grid, box = segmentation.grid, segmentation.box
     largest = max((structure.value for structure in segmentation.structures), default=0)
-    voxels = np.zeros((*grid.shape, len(layers)), np.min_scalar_type(largest))
+    image, voxels = itk.blank_labels(grid, len(layers), largest)
     for number, layer in enumerate(layers):
-        voxels[(*box.slices, number)] = layer.labelmap(box)
-    image = itk.image_of(voxels if len(layers) > 1 else voxels[..., 0], grid)
+        voxels[box.slices][..., number] = layer.labelmap(box)
     layer_of = {name: number for number, layer in enumerate(layers) for name in layer.by_name}
     for number, segment in enumerate(segmentation.segments):
         ranges = zip(segment.box.start[::-1], segment.box.stop[::-1], strict=True)

@@ -18,7 +18,7 @@ from atlasfusion.formats.label_tables import (
     write_label_table,
 )
 from atlasfusion.formats.labels import is_labelmap, placed_on
-from atlasfusion.intensity import standardise
+from atlasfusion.intensity import check_registrable
 from atlasfusion.library.aliases import Alias, write_aliases
 from atlasfusion.library.exports import find_patients, source_of
 from atlasfusion.library.identity import image_digest
@@ -173,7 +173,7 @@ class _Adder:
         notes: list[str],
         objection: Callable[[str, str, Vocabulary], str | None] = lambda *_: None,
     ) -> Added:
-        standardise(image, f"The scan of {what}")
+        check_registrable(image, f"The scan of {what}")
         digest = image_digest(image)
         if digest in self._atlas_of_digest:
             raise DuplicateError(f"{what}: the library has this scan already, as {self._atlas_of_digest[digest]}.")

@@ -7,8 +7,9 @@ from pathlib import Path
 
 from atlasfusion.errors import InputError
 from atlasfusion.formats.dicom.folders import Contents, Slices, scan
-from atlasfusion.formats.dicom.header import Header, read_header
+from atlasfusion.formats.dicom.header import read_header
 from atlasfusion.formats.filenames import is_volume_file, split_ending
+from atlasfusion.formats.volumes import image_file_in
 from atlasfusion.library.sources import Source, source_in
 
 
@@ -28,7 +29,7 @@ def find_patients(path: Path) -> Found:
         header = None if is_volume_file(path) else read_header(path)
         if header is None or header.modality != "RTSTRUCT":
             raise InputError(f"{path} is neither a folder nor an RTSTRUCT. If it is a scan, name its labels: --labels.")
-        return Found([_paired(header, scan(path.parent).series_of(path))])
+        return Found([_paired(path, scan(path.parent).series_of(path))])
     found = Found()
     damaged: dict[Path, InputError] = {}
     contents = scan(path, damaged=damaged.__setitem__)
@@ -52,8 +53,10 @@ def source_of(image: Path, labels: Path, series: str | None) -> Source:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the path.")
     header = read_header(labels) if labels.is_file() and not is_volume_file(labels) else None
-    if header is not None and series is None and image.is_dir() and (contents := scan(image)).series:
-        return _paired(header, contents.series_of(labels))
+    if image.is_dir() and image_file_in(image) is None:
+        contents = scan(image)
+        paired = header is not None and series is None and contents.series
+        return _paired(labels, contents.series_of(labels) if paired else contents.choose(series))
     return Source(image, labels, series, header.patient if header else None)
 
 
@@ -80,7 +83,7 @@ def _pair(contents: Contents, damaged_folders: set[Path], taken: list[Path], fou
         if damaged_folders.intersection(one.path.parent for one in slices):
             found.problems.append(f"{header.path} was not added, because a file beside its slices is damaged.")
         else:
-            drawn_on[slices[0].series_uid].append(_paired(header, slices))
+            drawn_on[slices[0].series_uid].append(_paired(header.path, slices))
     for sources in drawn_on.values():
         if len(sources) == 1:
             found.sources.extend(sources)
@@ -89,6 +92,6 @@ def _pair(contents: Contents, damaged_folders: set[Path], taken: list[Path], fou
             found.problems.append(f"{files} were drawn on the same scan. Add the one to use by its own path.")
 
 
-def _paired(structure_set: Header, slices: Slices) -> Source:
+def _paired(labels: Path, slices: Slices) -> Source:
     folder = Path(os.path.commonpath({one.path.absolute().parent for one in slices}))
-    return Source(folder, structure_set.path, slices[0].series_uid, slices[0].patient)
+    return Source(folder, labels, slices[0].series_uid, slices[0].patient)

@@ -48,8 +48,9 @@ class Library:
             note(f'Atlas "{name}": {message}')
 
         def tell_of_labels(message: str) -> None:
-            # A note on one ROI starts with its name. Those that the library does not use may be named after the patient.
-            if message.startswith('"') and self.vocabulary.match(name, [message.split('"')[1]]).structures:
+            # Of the notes that quote names, only those on one structure in use: others may name the patient.
+            before, *quoted = message.split('"')
+            if not quoted or (not before and self.vocabulary.match(name, quoted[:1]).structures):
                 tell(message)
 
         source = self.sources[name]
@@ -57,7 +58,7 @@ class Library:
             image, labels = source.read(self.table, tell, tell_of_labels)
         matched = self.vocabulary.match(name, labels.by_name)
         for question in matched.questions:
-            tell(f"{question.text}, so it is not used. Run `atlasfusion library add` on the library to answer.")
+            tell(f"{question.text}, so it is not used. Say what it means in the library's aliases.")
         if unnamed := [value for value in matched.unknown if value.isdecimal()]:
             tell(f"The label table does not name the value {', '.join(unnamed)}, so it is not used.")
         own = labels.by_name
@@ -96,7 +97,7 @@ def open_library(path: Path | str, *, allow_empty: bool = False) -> Library:
     if not sources and not allow_empty:
         raise InputError(
             f"{path} holds no atlas. A library has one folder for each patient, with image.nrrd and labels.nrrd, or a "
-            "DICOM series and its RTSTRUCT. `atlasfusion library add` makes one."
+            "DICOM series and its RTSTRUCT. Choose another folder, or add patients to this one."
         )
     table_file = table_in(folder)
     table = read_label_table(table_file) if table_file else None

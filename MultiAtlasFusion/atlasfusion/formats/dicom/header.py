@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from pydicom import Dataset, dcmread
 from pydicom.datadict import tag_for_keyword
+from pydicom.dataelem import RawDataElement
 from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
 
 from atlasfusion.errors import InputError
@@ -180,6 +181,7 @@ def _pixels(dataset: Dataset, size: int) -> Pixels:
     offset = None
     if dataset.file_meta.get("TransferSyntaxUID") in (None, ImplicitVRLittleEndian, ExplicitVRLittleEndian):
         element = dataset.get_item("PixelData", keep_deferred=True)
+        assert isinstance(element, RawDataElement)
         offset = element.value_tell
         if min(element.length, size - offset) < shape[0] * shape[1] * bits // 8:
             raise ValueError(f"it holds less than the {shape[1]} x {shape[0]} pixels that it claims")

@@ -78,7 +78,8 @@ def _check_name(name: str) -> None:
 
 def _item(**attributes: object) -> Dataset:
     item = Dataset()
-    item.update(attributes)
+    for keyword, value in attributes.items():
+        setattr(item, keyword, value)
     return item
 
 

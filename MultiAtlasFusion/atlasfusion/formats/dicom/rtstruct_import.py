@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from atlasfusion.box import Box
+from atlasfusion.box import Box, as_index
 from atlasfusion.errors import InputError
 from atlasfusion.formats import polygons
 from atlasfusion.formats.dicom.folders import scan
@@ -19,29 +19,32 @@ from atlasfusion.volume import Volume
 # Contours whose planes are nearer than this share of a slice gap are on one plane, rounded differently.
 _SAME_PLANE = 0.2
 _SAME_PLANE_MM = 0.1
+# Gaps within this share of one another are the same gap.
+_STEADY = 0.05
+_THICKEST_SLICE_MM = 10.5
 
 
 def read_rtstruct(path: Path, image: Volume | None, note: Note) -> Segmentation:
     """Return the contoured ROIs on the image's grid, or on that of their own series in the same folder."""
+    folder = path if path.is_dir() else path.parent
     if path.is_dir():
-        contents = scan(path)
-        path = contents.only_structure_set()
-    elif image is None:
-        contents = scan(path.parent, deep=False)
+        path = scan(folder).only_structure_set()
     structure_set = read_structure_set(path)
+    series = Series.from_files(image.dicom_files) if image is not None and image.dicom_files else None
     if image is None:
+        contents = scan(folder, deep=folder != path.parent)
         if not contents.series:
             raise InputError(f"{path} is an RTSTRUCT, and its scan is not in the same folder. Give the image too.")
         series = Series.from_headers(contents.series_of(path))
-    elif image.dicom_files:
-        series = Series.from_files(image.dicom_files)
+        grid = series.grid
     else:
-        stack = _stack_for(structure_set.rois, image.grid)
-        return _filled(structure_set, structure_set.rois, stack, np.arange(stack.shape[0]), path, note).on(image.grid)
-    rois = _drawn_on(series, structure_set, path, note)
-    planes = np.arange(series.grid.shape[0]) if series.is_even else series.planes
-    labels = _filled(structure_set, rois, series.grid, planes, path, note)
-    return labels if image is None else labels.on(image.grid)
+        grid = image.grid
+    rois = structure_set.rois if series is None else _drawn_on(series, structure_set, path, note)
+    if series is not None and not series.is_even:
+        return _filled(structure_set, rois, series.grid, series.planes, path, note).on(grid)
+    own_series = series is not None and series.slices[0].series_uid in structure_set.series_uids
+    stack = _stack_for(rois, series.grid if series else grid, own_series, note)
+    return _filled(structure_set, rois, stack, np.arange(stack.shape[0]), path, note).on(grid)
 
 
 def fill_slices(roi: Roi, grid: Grid, planes: np.ndarray) -> tuple[Segment, int]:
@@ -136,22 +139,26 @@ def _drawn_on(series: Series, structure_set: StructureSet, path: Path, note: Not
     return [roi for roi in structure_set.rois if roi.frame_uid in ("", frame)]
 
 
-def _stack_for(rois: list[Roi], grid: Grid) -> Grid:
+def _stack_for(rois: list[Roi], grid: Grid, own_series: bool, note: Note) -> Grid:
     """Return the slices that contours were drawn on, given an image that may have been reordered or resampled since."""
     contours = [grid.to_index(contour) for roi in rois for contour in roi.contours]
     if not contours:
         return grid
     flat = int(np.max([np.ptp(contour, axis=0) for contour in contours], axis=0).argmin())
     order = [flat, *(axis for axis in range(3) if axis != flat)]
-    stack = Grid(Box.at(0, np.array(grid.shape)[order]).shape, grid.affine[:, [*order, 3]])
+    stack = Grid(as_index(np.array(grid.shape)[order]), grid.affine[:, [*order, 3]])
+    gap_mm = stack.spacing_mm[0]
     heights = np.sort([contour[:, flat].mean() for contour in contours])
     gaps = np.diff(heights)
-    gaps = gaps[gaps * stack.spacing_mm[0] > _SAME_PLANE_MM]
+    gaps = gaps[gaps * gap_mm > _SAME_PLANE_MM]
     # Sparse structures say nothing about the slices: only a steady run of planes does.
-    step = float(np.median(gaps)) if gaps.size > 2 else 1.0
-    if step < 1.05 or np.mean(np.abs(gaps - step) < 0.05 * step) < 0.5:
+    if gaps.size < 3 or (steady := gaps[np.abs(gaps / np.median(gaps) - 1) < _STEADY]).size < 0.7 * gaps.size:
         return stack
-    step = float(gaps[np.abs(gaps - step) < 0.05 * step].mean())
+    step = float(steady.mean())
+    # On their own series, contours that are further apart than its slices have skipped some.
+    if abs(step - 1) < _STEADY or (own_series and step > 1) or step * gap_mm > _THICKEST_SLICE_MM:
+        return stack
+    note(f"The contours are {step * gap_mm:.3g} mm apart and the slices {gap_mm:.3g} mm, so they were interpolated.")
     start = heights[len(heights) // 2] % step - step
     affine = stack.affine.copy()
     affine[:3, 3] = stack.to_mm((start, 0, 0))

@@ -110,7 +110,7 @@ def _planes(heights_mm: np.ndarray, slices: Sequence[Header]) -> np.ndarray:
     if not gaps.size:
         return np.zeros(1)
     if gaps.min() < _SAME_POSITION_MM:
-        one, other = slices[gaps.argmin()].path, slices[gaps.argmin() + 1].path
+        one, other = (header.path for header in slices[int(gaps.argmin()) :][:2])
         raise InputError(
             f"{one} and {other.name} are different slices at one position, as in a 4D or dual-energy series. "
             "Export one phase on its own."

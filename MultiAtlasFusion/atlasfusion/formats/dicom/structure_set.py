@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 from pydicom import Dataset, dcmread
+from pydicom.dataelem import RawDataElement
 
 from atlasfusion.errors import InputError
 from atlasfusion.formats.dicom.header import numbers_of, parsing, read_header, text_of
@@ -84,7 +85,7 @@ def _check_whole(dataset: Dataset, size: int) -> None:
     if "ROIContourSequence" not in dataset and dataset.get("StructureSetROISequence") != []:
         raise ValueError("it has no contours")
     element = dataset.get_item("ROIContourSequence")
-    if element is not None and element.is_raw and len(element.value or b"") < element.length < 0xFFFFFFFF:
+    if isinstance(element, RawDataElement) and len(element.value or b"") < element.length < 0xFFFFFFFF:
         raise ValueError(f"its contours go on beyond its {size} bytes")
 
 

@@ -1,0 +1,154 @@
+"""Finding the faults in a library that would become wrong contours."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from atlasfusion.errors import InputError
+from atlasfusion.library.names import mirror_name, side_of
+from atlasfusion.library.open import Library
+from atlasfusion.library.survey import Measured, Survey, survey
+from atlasfusion.progress import SILENT, Progress
+from atlasfusion.threads import map_threads
+
+# A lone structure is on the wrong side if it lies this far beyond the middle of the body.
+WRONG_SIDE_MM = 10.0
+# Labels are off their image if they follow its edges less than this share as well as the others'.
+LEAST_EDGE_FIT = 0.5
+# Where the others follow edges less than this, the comparison says nothing.
+_TELLING_EDGE_FIT = 0.15
+MOST_EXTRA_AIR = 0.5
+# A volume is odd beyond both this factor and this many robust deviations from the others' median, in logarithms.
+ODD_FACTOR, ODD_DEVIATIONS = 2.0, 4.0
+FEWEST_TO_COMPARE, FEWEST_FOR_VOLUMES = 2, 4
+# Two patients do not agree this closely in this many volumes; a resampled copy does.
+SAME_VOLUME, FEWEST_SAME_VOLUMES = 0.03, 5
+_MAD_TO_DEVIATION = 1.4826
+
+Others = dict[str, list[Measured]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something to look at. `atlas` or `structure` is empty if it is not about one in particular."""
+
+    atlas: str
+    structure: str
+    kind: str
+    text: str
+
+
+def check_library(library: Library, *, progress: Progress = SILENT) -> list[Finding]:
+    """Read every atlas, and return the findings in the order of the atlases."""
+
+    def read(name: str) -> tuple[Survey | None, list[Finding]]:
+        notes: list[str] = []
+        try:
+            measured = survey(library.load(name, note=notes.append))
+        except InputError as error:
+            return None, [Finding(name, "", "unusable", str(error).removeprefix(f'Atlas "{name}": '))]
+        return measured, [Finding(name, "", "reading", note.removeprefix(f'Atlas "{name}": ')) for note in notes]
+
+    surveys, findings = [], []
+    progress(0, "Checking the atlases")
+    for number, (measured, found) in enumerate(map_threads(read, library.names), 1):
+        progress(number / len(library.names), "Checking the atlases")
+        surveys += [measured] if measured else []
+        findings += found
+    for structure in library.structures:
+        if not any(structure.name in one.structures for one in surveys):
+            findings.append(Finding("", structure.name, "no atlas", f"No atlas has {structure.name}."))
+    return sorted([*findings, *judge(surveys)], key=lambda finding: finding.atlas)
+
+
+def judge(surveys: Sequence[Survey]) -> Iterator[Finding]:
+    """Yield what is wrong with each atlas, by itself and beside the others."""
+    for atlas in surveys:
+        peers = [one for one in surveys if one is not atlas and one.hounsfield == atlas.hounsfield]
+        others = {name: [one.structures[name] for one in peers if name in one.structures] for name in atlas.structures}
+        if not atlas.structures:
+            yield Finding(atlas.name, "", "no structure", "It has none of the library's structures.")
+        if len(peers) + 1 < len(surveys) / 2:
+            kind = "is a CT, and most of the others are not" if atlas.hounsfield else "is no CT, and most others are"
+            yield Finding(atlas.name, "", "other modality", f"Its scan {kind}. Keep one kind of scan in a library.")
+        yield from _swapped_sides(atlas)
+        yield from _skipped_slices(atlas)
+        yield from _off_image(atlas, others)
+        yield from _odd_volumes(atlas, others)
+    for first, second in combinations(surveys, 2):
+        if likeness := _likeness(first, second):
+            yield Finding(second.name, "", "duplicate", f"It has {likeness} as {first.name}. Remove one of the two.")
+
+
+def _swapped_sides(atlas: Survey) -> Iterator[Finding]:
+    for name, measured in atlas.structures.items():
+        side = side_of(name)
+        if side is None:
+            continue
+        twin = mirror_name(name, atlas.structures)
+        leftwards = 1 if side == "left" else -1
+        if twin is not None and (measured.x_mm - atlas.structures[twin].x_mm) * leftwards < 0:
+            if side == "left":
+                text = f"{name} lies to the patient's right of {twin}. Swap their names, or check the scan's direction."
+                yield Finding(atlas.name, name, "swapped sides", text)
+        elif atlas.hounsfield and measured.offset_mm * leftwards < -WRONG_SIDE_MM:
+            text = f"{name} lies {abs(measured.offset_mm):.0f} mm into the other side of the body. Check its name."
+            yield Finding(atlas.name, name, "swapped sides", text)
+
+
+def _skipped_slices(atlas: Survey) -> Iterator[Finding]:
+    for name, measured in atlas.structures.items():
+        if skipped := measured.skipped_z_mm:
+            places = ", ".join(f"{z:.1f}" for z in skipped[:5]) + " ..." * (len(skipped) > 5)
+            count = f"{len(skipped)} slice{'s' * (len(skipped) > 1)}"
+            text = f"{name} skips {count}, at z = {places} mm. Interpolate it in the planning system, and add it again."
+            yield Finding(atlas.name, name, "skipped slices", text)
+
+
+def _off_image(atlas: Survey, others: Others) -> Iterator[Finding]:
+    names = [name for name, measured in others.items() if len(measured) >= FEWEST_TO_COMPARE]
+    if not names:
+        return
+    fit = np.mean([atlas.structures[name].edge_fit for name in names])
+    usual = np.mean([np.median([one.edge_fit for one in others[name]]) for name in names])
+    if usual > _TELLING_EDGE_FIT and fit < LEAST_EDGE_FIT * usual:
+        text = (
+            f"Its contours follow the scan's edges {max(fit, 0) / usual:.0%} as well as the other atlases' do. "
+            "Look at them on the scan: they may be shifted, or another patient's."
+        )
+        yield Finding(atlas.name, "", "off the image", text)
+        return
+    for name in names if atlas.hounsfield else ():
+        air, usual_air = atlas.structures[name].air_share, np.median([one.air_share for one in others[name]])
+        if air > usual_air + MOST_EXTRA_AIR:
+            text = f"{air:.0%} of {name} lies in air; {usual_air:.0%} is usual. Look at it on the scan."
+            yield Finding(atlas.name, name, "off the image", text)
+
+
+def _odd_volumes(atlas: Survey, others: Others) -> Iterator[Finding]:
+    for name, measured in atlas.structures.items():
+        if len(others[name]) < FEWEST_FOR_VOLUMES:
+            continue
+        logs = np.log([one.volume_cc for one in others[name]])
+        middle = np.median(logs)
+        allowed = max(np.log(ODD_FACTOR), ODD_DEVIATIONS * _MAD_TO_DEVIATION * np.median(np.abs(logs - middle)))
+        if abs(np.log(measured.volume_cc) - middle) > allowed:
+            text = (
+                f"{name} has {measured.volume_cc:.3g} cc, and the others' median is {np.exp(middle):.3g} cc. "
+                "Check that it is complete, and drawn by the same rules."
+            )
+            yield Finding(atlas.name, name, "odd volume", text)
+
+
+def _likeness(first: Survey, second: Survey) -> str | None:
+    if first.image_digest == second.image_digest:
+        return "the same scan"
+    if first.structures and first.labels_digest == second.labels_digest:
+        return "the same contours"
+    shared = first.structures.keys() & second.structures.keys()
+    ratios = (first.structures[name].volume_cc / second.structures[name].volume_cc for name in shared)
+    if len(shared) >= FEWEST_SAME_VOLUMES and all(abs(ratio - 1) < SAME_VOLUME for ratio in ratios):
+        return f"the same volumes, within {SAME_VOLUME:.0%},"
+    return None

@@ -1,0 +1,99 @@
+"""What `library check` measures in one atlas, so that only numbers are kept while the others are read."""
+
+import hashlib
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.intensity import check_registrable, standardise, tone
+from atlasfusion.library.identity import image_digest
+from atlasfusion.segmentation import Segment
+from atlasfusion.volume import Volume
+
+_AIR_BELOW_HU = -400
+# About a CT's noise in tone, so that flat regions give a ratio near 1.
+_TONE_FLOOR = 0.005
+# A body outline says as much in this many slices as in all of them.
+_MOST_VOXELS = 4_000_000
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One structure. x runs to the patient's left.
+
+    `edge_fit` is the log of how much more the image changes across its border than inside it; misplaced contours give
+    about 0. `offset_mm` is how far it lies left of the middle of the body. `skipped_z_mm` are the slices that it skips.
+    """
+
+    volume_cc: float
+    x_mm: float
+    offset_mm: float
+    air_share: float
+    edge_fit: float
+    skipped_z_mm: tuple[float, ...]
+
+
+@dataclass(frozen=True)
+class Survey:
+    name: str
+    hounsfield: bool
+    image_digest: str
+    labels_digest: str
+    structures: dict[str, Measured]
+
+
+def survey(atlas: Atlas) -> Survey:
+    check_registrable(atlas.image, f'Atlas "{atlas.name}"')
+    image, hounsfield = standardise(atlas.image)
+    segments = atlas.labels.on(image.grid).segments
+    # Whatever they are called and wherever they lie.
+    shapes = sorted(hashlib.sha256(np.packbits(segment.mask).tobytes()).digest() for segment in segments)
+    structures = {segment.name: _measure(segment, image) for segment in segments}
+    return Survey(
+        atlas.name, hounsfield, image_digest(atlas.image), hashlib.sha256(b"".join(shapes)).hexdigest(), structures
+    )
+
+
+def _measure(segment: Segment, image: Volume) -> Measured:
+    sums = [segment.mask.sum(axis=axes) for axes in ((1, 2), (0, 2), (0, 1))]
+    centre = np.add(segment.box.start, [np.average(np.arange(len(along)), weights=along) for along in sums])
+    k, j, _ = np.rint(centre).astype(int)
+    # Rows at the structure's own depth, so that the couch and a turned head matter least.
+    band = image.grid.voxels_in(20)[1]
+    body = (image.array[k, max(j - band, 0) : j + band + 1] > _AIR_BELOW_HU).sum(axis=0)
+    middle = np.average(np.arange(len(body)), weights=body) if body.any() else centre[2]
+    x_mm, middle_mm = image.grid.to_mm([centre, (*centre[:2], middle)])[:, 0]
+    return Measured(
+        volume_cc=segment.voxels * image.grid.voxel_cc,
+        x_mm=float(x_mm),
+        offset_mm=float(x_mm - middle_mm),
+        air_share=float(np.mean(image.array[segment.box.slices][segment.mask] < _AIR_BELOW_HU)),
+        edge_fit=_edge_fit(segment, image),
+        skipped_z_mm=tuple(float(image.grid.to_mm((k, *centre[1:]))[2]) for k in _skipped(segment, sums[0])),
+    )
+
+
+def _edge_fit(segment: Segment, image: Volume) -> float:
+    box = segment.box.grown(1) & image.grid.box
+    stride = 1 + box.voxels // _MOST_VOXELS
+    mask, tones = segment.mask_in(box)[::stride], tone(image.array[box.slices][::stride])
+    across, within = [], []
+    for axis in range(3) if stride == 1 else (1, 2):
+        change, border = np.abs(np.diff(tones, axis=axis)), np.diff(mask, axis=axis)
+        across.append(change[border])
+        within.append(change[np.delete(mask, 0, axis) & ~border])
+    means = [np.concatenate(changes).sum() / max(1, sum(map(len, changes))) for changes in (across, within)]
+    return float(np.log((means[0] + _TONE_FLOOR) / (means[1] + _TONE_FLOOR)))
+
+
+def _skipped(segment: Segment, voxels_by_slice: np.ndarray) -> list[int]:
+    """Return the empty slices between two that lie over each other. Separate parts, such as two nodes, do not."""
+    drawn = np.flatnonzero(voxels_by_slice)
+    return [
+        segment.box.start[0] + k
+        for below, above in pairwise(drawn)
+        if above - below > 1 and (segment.mask[below] & segment.mask[above]).any()
+        for k in range(below + 1, above)
+    ]
