@@ -55,6 +55,13 @@ METHODS = {
             {**_PATCHES, "gain": 1.0, "preselect": False},
         ),
         Method("jlf", "Joint label fusion", "Discounts atlases that make the same mistakes.", "jlf", _PATCHES),
+        Method(
+            "blend",
+            "Blend",
+            "Joint label fusion, sharpened by the contrast of the scan itself.",
+            "blend",
+            {**_PATCHES, "radius_mm": 3.0, "search_mm": 0.0},
+        ),
     )
 }
 
@@ -111,13 +118,17 @@ class Settings:
         None, "Threshold", "A voxel is background unless a structure's share exceeds this.", range=(0.01, 0.99)
     )
     background_weight: float | None = _option(
-        None, "Background weight", "What a vote for background counts; below 1, contours grow.", range=(0.1, 10)
+        None,
+        "Background weight",
+        "What a vote for background counts; below 1, contours grow. If not given, it is chosen for each structure.",
+        range=(0.1, 10),
     )
     image_edges: bool = _option(False, "Follow image edges", "Smooth less across edges in the scan.", flag=True)
     habits: bool | None = _option(
         None,
         "Follow the atlases' habits",
-        "Keep borders flat, and stay out of air and bone, where the atlases do. On unless a smoothness is given.",
+        "Keep borders flat, and stay out of air and bone, where the atlases do. "
+        "On unless a published method is given a smoothness.",
         flag=True,
     )
 

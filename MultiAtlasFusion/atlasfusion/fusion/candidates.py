@@ -5,8 +5,15 @@ from dataclasses import replace
 from atlasfusion.fusion.tuned import Tuned
 from atlasfusion.settings import AUTO, METHODS, Settings
 
-DEFAULT = Settings(method="lwv")
-CANDIDATES = (DEFAULT, Settings(method="lwv", gain=2))
+DEFAULT = Settings(method="blend", mirror=True)
+CANDIDATES = (
+    DEFAULT,
+    replace(DEFAULT, mirror=False),
+    replace(DEFAULT, background_weight=1),
+    replace(DEFAULT, radius_mm=2, search_mm=2),
+    Settings(method="lwv", mirror=True),
+    Settings(method="nonlocal", gain=3, mirror=True),
+)
 _VOTE_OPTIONS = sorted({name for method in METHODS.values() for name in method.options})
 _TUNABLE = (*_VOTE_OPTIONS, "smoothness", "threshold", "background_weight", "habits")
 
@@ -23,9 +30,11 @@ def resolve(settings: Settings, tuned: Tuned | None) -> Settings:
     defaults = METHODS[settings.method].options
     given = {name: getattr(settings, name) for name in defaults if getattr(settings, name) is not None}
     options: dict = {**dict.fromkeys(_VOTE_OPTIONS), **defaults, **given}
-    return replace(
-        settings, **options, habits=settings.smoothness is None if settings.habits is None else settings.habits
-    )
+    # A published method with a smoothness minimises exactly the published energy, unless more is asked for.
+    exact = settings.smoothness is not None and settings.method != DEFAULT.method
+    if settings.background_weight is None and (exact or settings.threshold):
+        options["background_weight"] = 1
+    return replace(settings, **options, habits=not exact if settings.habits is None else settings.habits)
 
 
 def vote_settings(settings: Settings) -> Settings:

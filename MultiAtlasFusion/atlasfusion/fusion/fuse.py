@@ -10,19 +10,21 @@ import numpy as np
 from atlasfusion.atlas import Registered
 from atlasfusion.box import Box
 from atlasfusion.errors import InputError
-from atlasfusion.fusion.candidates import resolve, vote_settings
+from atlasfusion.fusion.balance import balanced, thresholded
+from atlasfusion.fusion.candidates import DEFAULT, resolve, vote_settings
+from atlasfusion.fusion.corrector import corrected
 from atlasfusion.fusion.evidence import Evidence, is_uncovered, patient_volumes_cc
 from atlasfusion.fusion.habits import follow_habits
 from atlasfusion.fusion.layers import Layer, split_layers
 from atlasfusion.fusion.mrf import Mrf
 from atlasfusion.fusion.smoothness import smooth_automatically
-from atlasfusion.fusion.tuned import Tuned
+from atlasfusion.fusion.tuned import Corrector, Tuned
 from atlasfusion.fusion.votes import Votes
 from atlasfusion.grid import Grid
 from atlasfusion.library.names import same_structure_key
 from atlasfusion.progress import SILENT, Progress
 from atlasfusion.segmentation import Segment, Segmentation, Structure
-from atlasfusion.settings import METHODS, Settings
+from atlasfusion.settings import AUTO, METHODS, Settings
 from atlasfusion.threads import map_threads
 from atlasfusion.volume import Volume
 
@@ -63,17 +65,16 @@ def fuse_many(
         wanted = _wanted(registered.structures, settings.structures)
         needed = [layer for layer in layers if set(layer.structures) & set(wanted)]
         part = progress.part(number / len(many), (number + 1) / len(many))
-        outcomes, notes = [], []
+        corrector, notes = _corrector(many[number], settings, tuned)
+        outcomes = []
         for done, layer in enumerate(needed):
             step = part.part(done / len(needed), (done + 1) / len(needed))
             key = vote_settings(settings), layer
             if key not in counted:
                 counted[key] = METHODS[settings.method].function(layer, settings, step.part(0, _VOTING_SHARE_OF_TIME))
             step(_VOTING_SHARE_OF_TIME, "Smoothing the contours")
-            adjusted = _reweighed(counted[key], settings)
-            if settings.habits:
-                adjusted, broken = follow_habits(adjusted, layer, registered.hounsfield)
-                notes += broken
+            adjusted, messages = _adjusted(counted[key], layer, settings, corrector, registered.hounsfield)
+            notes += messages
             outcomes.append(_decide(layer, counted[key], adjusted, settings))
         later = {vote_settings(each) for each in resolved[number + 1 :]}
         counted = {key: votes for key, votes in counted.items() if key[0] in later}
@@ -83,7 +84,8 @@ def fuse_many(
             settings,
             _least_agreement(outcomes, registered.target.grid),
             {structure.name: found[structure.name][1] for structure in wanted},
-            notes=tuple(notes),
+            tuple(structure.name for structure in wanted if structure.name in corrector),
+            tuple(notes),
         )
 
 
@@ -112,10 +114,28 @@ def _wanted(structures: tuple[Structure, ...], names: tuple[str, ...] | None) ->
     return [structure for structure in structures if structure in wanted]
 
 
-def _reweighed(votes: Votes, settings: Settings) -> Votes:
-    if settings.background_weight not in (None, 1):
-        votes = votes.with_background_weight(settings.background_weight or 1)
-    return votes.with_threshold(settings.threshold) if settings.threshold else votes
+def _corrector(asked: Settings, resolved: Settings, tuned: Tuned | None) -> tuple[Corrector, list[str]]:
+    """Return the library's corrector if these are the votes that it was trained on; if not, perhaps a message."""
+    if asked.method != AUTO or tuned is None or not tuned.corrector:
+        return {}, []
+    if (
+        vote_settings(resolved) != vote_settings(resolve(DEFAULT, None))
+        or asked.registration != tuned.settings.registration
+    ):
+        return {}, ["The library's corrector was trained with other settings, so it was not used."]
+    return tuned.corrector, []
+
+
+def _adjusted(
+    votes: Votes, layer: Layer, settings: Settings, corrector: Corrector, hounsfield: bool
+) -> tuple[Votes, list[str]]:
+    if corrector:
+        votes = corrected(votes, layer, corrector)
+    if settings.background_weight != 1:
+        votes = balanced(votes, settings.background_weight)
+    if settings.threshold:
+        votes = thresholded(votes, settings.threshold)
+    return follow_habits(votes, layer, hounsfield) if settings.habits else (votes, [])
 
 
 def _decide(layer: Layer, votes: Votes, adjusted: Votes, settings: Settings) -> _Outcome:

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from atlasfusion.box import as_index
+from atlasfusion.box import Index, as_index
 from atlasfusion.fusion.layers import Layer
 from atlasfusion.fusion.patches import PatchSearch
 from atlasfusion.fusion.poll import Poll
 from atlasfusion.fusion.similarity import LEAST_DIFFERENCE
 from atlasfusion.fusion.tile import NO_VOTE, Tile
 from atlasfusion.fusion.votes import Votes
-from atlasfusion.fusion.windows import search_offsets, window_reach
+from atlasfusion.fusion.windows import dilate, search_offsets, window_reach
 from atlasfusion.kernels.jit import kernel
 from atlasfusion.progress import Progress
 from atlasfusion.settings import Settings
@@ -27,25 +27,27 @@ _LANES = 64
 
 
 def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
+    return joint_votes(layer, settings, progress, thinned=False)
+
+
+def joint_votes(layer: Layer, settings: Settings, progress: Progress, *, thinned: bool) -> Votes:
+    """If `thinned`, patches are a radius apart, not a voxel: they still overlap, and their size costs no time."""
     reach = window_reach(layer.grid, settings.radius_mm or 0)
     offsets = search_offsets(layer.grid, settings.search_mm or 0, settings.search_step_mm or 0)
     search = as_index(offsets.max(axis=0))
     patch_offsets = np.indices(tuple(2 * along + 1 for along in reach)).reshape(3, -1).T - reach
 
     def count(tile: Tile) -> np.ndarray:
-        patches = PatchSearch(tile, tile.core.grown(reach), reach, offsets)
+        chosen = _lattice(tile, reach, layer.region.start) if thinned else tile.disputed
+        patches = PatchSearch(tile, tile.core.grown(reach), chosen, reach, offsets)
         patch = tile.steps(patch_offsets)
         images = np.empty(tile.ballots.shape, np.float32)
-        matches = np.full((len(images), patches.at.size), -1, np.int32)
-        ours = [part.take(patches.at) for part in patches.moments(tile.target)]
-        for atlas, ballots in enumerate(tile.ballots):
-            image = tile.image(atlas)
-            images[atlas] = image.ravel()
-            mean, variance = patches.moments(image)
-            scale = np.where(ballots == NO_VOTE, np.float32(0), 1 / np.sqrt(variance + LEAST_DIFFERENCE))
-            best = np.full(patches.at.size, -np.inf, np.float32)
-            for steps, distances in patches.distances(image):
-                _keep_best(matches[atlas], best, distances, patches.at, steps, *ours, mean, variance, scale)
+        for atlas in range(len(images)):
+            images[atlas] = tile.image(atlas).ravel()
+        if len(offsets) > 1:
+            matches = _best_matches(tile, patches, images)
+        else:
+            matches = np.where(tile.ballots.take(patches.at, axis=1) == NO_VOTE, -1, patches.at.astype(np.int32))
         slots = np.full(tile.box.voxels, -1, np.int32)
         slots[tile.at] = np.arange(tile.at.size)
         tally = tile.new_tally()
@@ -54,6 +56,28 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
         return tally
 
     return Poll(layer, search).run(count, as_index(2 * np.array(reach) + search), progress)
+
+
+def _lattice(tile: Tile, step: Index, origin: Index) -> np.ndarray:
+    """Return the points of a lattice that surround the tile's disputed voxels."""
+    firsts = np.subtract(origin, tile.box.start) % step
+    points = tuple(slice(first, None, along) for first, along in zip(firsts, step, strict=True))
+    chosen = np.zeros(tile.box.shape, bool)
+    chosen[points] = dilate(tile.disputed, as_index(np.subtract(step, 1)))[points]
+    return chosen
+
+
+def _best_matches(tile: Tile, patches: PatchSearch, images: np.ndarray) -> np.ndarray:
+    """Return the flat index of each atlas's best patch for each centre; -1 where it has none."""
+    matches = np.full((len(images), patches.at.size), -1, np.int32)
+    ours = [part.take(patches.at) for part in patches.moments(tile.target)]
+    for image, ballots, match in zip(images.reshape(-1, *tile.box.shape), tile.ballots, matches, strict=True):
+        mean, variance = patches.moments(image)
+        scale = np.where(ballots == NO_VOTE, np.float32(0), 1 / np.sqrt(variance + LEAST_DIFFERENCE))
+        best = np.full(patches.at.size, -np.inf, np.float32)
+        for steps, distances in patches.distances(image):
+            _keep_best(match, best, distances, patches.at, steps, *ours, mean, variance, scale)
+    return matches
 
 
 @kernel

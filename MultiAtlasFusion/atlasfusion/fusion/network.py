@@ -12,7 +12,7 @@ _HIDDEN = 24
 _STEPS = 400
 _BATCH = 1024
 _RATE = 0.02
-_DECAY = 1e-3
+_DECAY = 5e-3
 
 
 @dataclass(frozen=True, eq=False)

@@ -35,7 +35,7 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
     atlases = range(len(layer.atlases))
 
     def count(tile: Tile) -> np.ndarray:
-        patches = PatchSearch(tile, tile.core, reach, offsets)
+        patches = PatchSearch(tile, tile.core, tile.disputed, reach, offsets)
         kept = {}
         least = np.full(tile.at.size, np.inf, np.float32)
         for atlas in atlases:

@@ -16,16 +16,16 @@ _SHIFTS_AT_ONCE = 27
 
 
 class PatchSearch:
-    """Compares the patches of radius `reach` around the disputed voxels of `centres`, which are the tile's `at`."""
+    """Compares the patches of radius `reach` around the voxels of `centres` that are `chosen` in the tile."""
 
-    def __init__(self, tile: Tile, centres: Box, reach: Index, offsets: np.ndarray) -> None:
+    def __init__(self, tile: Tile, centres: Box, chosen: np.ndarray, reach: Index, offsets: np.ndarray) -> None:
         self.reach = reach
-        self.at = tile.disputed_in(centres)
+        self.at = tile.flat(centres, chosen)
         self.steps = tile.steps(offsets)
         window = centres.grown(reach)
         self._target = np.ascontiguousarray(tile.target[window.slices_in(tile.box)])
         self._corners = offsets + np.subtract(window.start, tile.box.start)
-        k, j, i = np.nonzero(tile.disputed[centres.slices_in(tile.box)])
+        k, j, i = np.nonzero(chosen[centres.slices_in(tile.box)])
         self._in_slice = (j * window.shape[2] + i).astype(np.uint32)
         self._firsts = np.searchsorted(k, np.arange(centres.shape[0] + 1)).astype(np.int64)
 

@@ -7,7 +7,7 @@ from atlasfusion.fusion.mrf import Mrf
 from atlasfusion.fusion.votes import TIE
 
 # Each structure starts at the first, and steps down until it keeps its volume.
-LADDER = (0.5, 0.25, 0.1, 0.0)
+LADDER = (0.3, 0.15, 0.05, 0.0)
 # Islands and holes are then tried at this weight. Those that the votes support well enough stay.
 STRAY_SMOOTHNESS = 4.0
 # The share of its unsmoothed volume that a structure may lose.

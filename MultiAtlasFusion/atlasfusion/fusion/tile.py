@@ -32,7 +32,7 @@ class Tile:
         self._layer = layer
         self._known = self.box & layer.region
         self._images = [atlas.image.read(self._known) for atlas in layer.atlases]
-        self.at = self.disputed_in(core)
+        self.at = self.flat(core, disputed)
         present = [index for index, box in enumerate(layer.boxes) if (box & self.box).voxels]
         self.labels = [index + 1 for index in present]
         lacking = [tuple(row) for row in (~layer.has[:, present]).tolist()]
@@ -68,10 +68,10 @@ class Tile:
                 known[image == NO_SCAN] = NO_VOTE
         return ballots.reshape(len(ballots), -1)
 
-    def disputed_in(self, box: Box) -> np.ndarray:
-        """Return the flat indices of the disputed voxels in a part of the tile."""
+    def flat(self, part: Box, mask: np.ndarray) -> np.ndarray:
+        """Return the flat indices of the true voxels of a mask that covers the tile, within a part of it."""
         chosen = np.zeros(self.box.shape, bool)
-        chosen[box.slices_in(self.box)] = self.disputed[box.slices_in(self.box)]
+        chosen[part.slices_in(self.box)] = mask[part.slices_in(self.box)]
         return np.flatnonzero(chosen)
 
     def steps(self, offsets: np.ndarray) -> np.ndarray:

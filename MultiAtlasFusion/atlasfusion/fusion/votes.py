@@ -57,16 +57,13 @@ class Votes:
     def with_shares(self, shares: Iterable[Share]) -> Votes:
         return replace(self, shares=tuple(share.trimmed() for share in shares))
 
-    def total(self, box: Box) -> np.ndarray:
-        """Return the structures' shares together."""
-        total = np.zeros(box.shape, np.float32)
-        for share in self.shares:
-            share.add_to(total, box)
-        return total
+    def with_rival_shares(self, shares: Sequence[Share]) -> Votes:
+        """Return shares that were worked out one structure at a time, scaled down where they add up to more than 1."""
+        return self.with_shares(Share(each.box, each.array / np.maximum(total(shares, each.box), 1)) for each in shares)
 
     def background(self, box: Box) -> np.ndarray:
-        total = self.total(box)
-        return np.maximum(np.subtract(1, total, out=total), 0, out=total)
+        taken = total(self.shares, box)
+        return np.maximum(np.subtract(1, taken, out=taken), 0, out=taken)
 
     def rank(self, box: Box) -> tuple[np.ndarray, np.ndarray]:
         """Return the best label over a box that holds `self.box`, and its lead over the next.
@@ -83,36 +80,10 @@ class Votes:
                 np.maximum(best[here], share.array, out=best[here])
         return labels, np.subtract(best, second, out=best)
 
-    def with_background_weight(self, weight: float) -> Votes:
-        """Return the shares if each vote for background counted `weight` times."""
-        return self.with_shares(
-            Share(share.box, share.array / (weight + (1 - weight) * self.total(share.box))) for share in self.shares
-        )
 
-    def with_threshold(self, threshold: float) -> Votes:
-        """Return shares in which background wins unless the best structure's share exceeds `threshold`."""
-        box = self.box
-        best = np.zeros(box.shape, np.float32)
-        for share in self.shares:
-            if share.box.voxels:
-                here = best[share.box.slices_in(box)]
-                np.maximum(here, share.array, out=here)
-        # A share that only equals the threshold must lose, although ties go to structures.
-        threshold += 10 * TIE
-        total = self.total(box) + threshold / (1 - threshold) * (1 - best)
-        return self.with_shares(
-            Share(share.box, share.array / Share(box, total).over(share.box)) for share in self.shares
-        )
-
-
-def mix(votes: Sequence[Votes], weights: Sequence[float]) -> Votes:
-    """Return the weighted mean of several methods' votes for the same structures. The weights sum to 1."""
-
-    def mean(shares: tuple[Share, ...]) -> Share:
-        box = Box.around(share.box for share in shares)
-        array = np.zeros(box.shape, np.float32)
-        for share, weight in zip(shares, weights, strict=True):
-            Share(share.box, np.float32(weight) * share.array).add_to(array, box)
-        return Share(box, array)
-
-    return replace(votes[0], shares=tuple(map(mean, zip(*(each.shares for each in votes), strict=True))))
+def total(shares: Iterable[Share], box: Box) -> np.ndarray:
+    """Return the sum of shares over a box."""
+    result = np.zeros(box.shape, np.float32)
+    for share in shares:
+        share.add_to(result, box)
+    return result
