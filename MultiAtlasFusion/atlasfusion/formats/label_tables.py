@@ -74,10 +74,12 @@ def table_in(folder: Path, stem: str = "labels") -> Path | None:
 
 
 def table_beside(labels: Path) -> Path | None:
-    """Return the table that belongs to a labelmap: `NAME.labels.csv`, or that of its folder or its library."""
+    """Return a labelmap's table: `NAME.labels.csv`, a result's statistics, or that of its folder or its library."""
     folder = labels.absolute().parent
     stem, _ = split_ending(labels)
-    found = table_in(folder, f"{stem}.labels") or table_in(folder)
+    statistics = folder / f"{stem}.csv"
+    is_result = statistics.is_file() and statistics.with_suffix(".json").is_file()
+    found = table_in(folder, f"{stem}.labels") or (statistics if is_result else table_in(folder))
     return found or (table_in(folder.parent) if stem.lower() == "labels" else None)
 
 

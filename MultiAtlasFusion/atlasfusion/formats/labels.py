@@ -77,7 +77,7 @@ def placed_on(labels: Segmentation, grid: Grid, what: object, note: Note = ignor
         reach = grid.box_around(labels.grid.cropped(before.box).corners_mm())
         if before.box.voxels and not after.box.voxels:
             note(f'"{before.name}" covers no voxel of the image, and was skipped.')
-        elif before.box.voxels and reach & grid.box.grown(1) != reach:
+        elif before.box.voxels and reach & grid.box != reach:
             share = after.voxels * grid.voxel_cc / (before.voxels * labels.grid.voxel_cc)
             if share < 0.95:
                 note(f'"{before.name}" reaches beyond the image: {1 - share:.0%} of it was cut off.')

@@ -12,7 +12,7 @@ import numpy as np
 from pydicom import Dataset, dcmread
 from pydicom.datadict import tag_for_keyword
 from pydicom.dataelem import RawDataElement
-from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian
+from pydicom.uid import ExplicitVRLittleEndian, ImplicitVRLittleEndian, MediaStorageDirectoryStorage
 
 from atlasfusion.errors import InputError
 
@@ -43,7 +43,9 @@ class Patient:
         """Return whether `text` holds the patient's ID, or their family or given name as a word."""
         words = _words(text)
         names = {word for word in _words(" ".join(self.name.split("^")[:2])) if not word.isdigit()} - _NO_NAMES
-        if any(name in words for name in names if len(name) > 2 or not name.isascii()):
+        found = names.intersection(words)
+        # Two letters alone could be anything.
+        if len(found) > 1 or any(len(name) > 2 or not name.isascii() for name in found):
             return True
         identifier = "".join(_words(self.id))
         return len(identifier) > 3 and identifier not in _NO_NAMES and identifier in "".join(words)
@@ -119,13 +121,16 @@ def numbers_of(dataset: Dataset, keyword: str) -> np.ndarray:
 @lru_cache(maxsize=20_000)
 def _read_header(path: Path, size: int, stamp: tuple[int, ...]) -> Header | None:
     with path.open("rb") as stream:
-        start = stream.read(132)
-        # Some planning systems leave out the preamble.
-        if start[128:] != b"DICM" and start[:2] not in (b"\x02\x00", b"\x08\x00"):
-            return None
+        start = stream.read(512)
         stream.seek(0)
         with parsing(path):
-            return _header(dcmread(stream, defer_size=1024, force=True, specific_tags=list(_TAGS.values())), path, size)
+            # Some planning systems leave out the preamble.
+            if start[128:132] == b"DICM" or (start[:2] in (b"\x02\0", b"\x08\0") and b"1.2.840.10008." in start):
+                dataset = dcmread(stream, defer_size=1024, force=True, specific_tags=list(_TAGS.values()))
+                return _header(dataset, path, size)
+            if path.suffix.lower() == ".dcm":
+                raise ValueError("it has no DICOM header")
+            return None
 
 
 def _header(dataset: Dataset, path: Path, size: int) -> Header:
@@ -151,8 +156,9 @@ def _header(dataset: Dataset, path: Path, size: int) -> Header:
         patient=Patient(spoken("PatientID"), spoken("PatientName")),
     )
     if "PixelData" not in dataset or header.modality.startswith("RT"):
-        if (header.class_uid or dataset.file_meta.get("MediaStorageSOPClassUID")) in _IMAGE_CLASSES:
-            raise ValueError("it has no pixels")
+        class_uid = header.class_uid or dataset.file_meta.get("MediaStorageSOPClassUID")
+        if class_uid in _IMAGE_CLASSES or not (header.modality or class_uid == MediaStorageDirectoryStorage):
+            raise ValueError("it ends within its header")
         return header
     place = numbers("ImagePositionPatient"), numbers("ImageOrientationPatient"), numbers("PixelSpacing")
     if "LOCALIZER" in text("ImageType"):

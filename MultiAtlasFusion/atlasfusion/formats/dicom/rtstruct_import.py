@@ -40,8 +40,8 @@ def read_rtstruct(path: Path, image: Volume | None, note: Note) -> Segmentation:
     else:
         grid = image.grid
     rois = structure_set.rois if series is None else _drawn_on(series, structure_set, path, note)
-    if series is not None and not series.is_even:
-        return _filled(structure_set, rois, series.grid, series.planes, path, note).on(grid)
+    if series is not None and not np.array_equal(series.planes, np.arange(series.grid.shape[0])):
+        return _filled(structure_set, rois, series.grid, _planes_for(rois, series), path, note).on(grid)
     own_series = series is not None and series.slices[0].series_uid in structure_set.series_uids
     stack = _stack_for(rois, series.grid if series else grid, own_series, note)
     return _filled(structure_set, rois, stack, np.arange(stack.shape[0]), path, note).on(grid)
@@ -137,6 +137,14 @@ def _drawn_on(series: Series, structure_set: StructureSet, path: Path, note: Not
         if roi.frame_uid not in ("", frame):
             note(f'"{roi.structure.name}" is in another frame of reference than the scan, and was skipped.')
     return [roi for roi in structure_set.rois if roi.frame_uid in ("", frame)]
+
+
+def _planes_for(rois: list[Roi], series: Series) -> np.ndarray:
+    """Return the planes of a series with uneven gaps: its slices, and those that are missing but were contoured."""
+    if not series.is_even:
+        return series.planes
+    drawn = np.rint([series.grid.to_index(contour[0])[0] for roi in rois for contour in roi.contours])
+    return np.union1d(series.planes, np.clip(drawn, 0, series.planes[-1]))
 
 
 def _stack_for(rois: list[Roi], grid: Grid, own_series: bool, note: Note) -> Grid:
