@@ -22,7 +22,7 @@ def best_threshold(shares: np.ndarray, certain: float = 0.0) -> float:
 
 
 def balanced(votes: Votes, background_weight: float | None) -> Votes:
-    """Return the shares with background's votes reweighed: by one weight, or else to each structure's best threshold."""
+    """Return the shares with background's votes reweighed: by one weight, or to each structure's best threshold."""
     raised = []
     for share in votes.shares:
         gain = 1 / background_weight if background_weight else 1 / best_threshold(share.array) - 1

@@ -1,6 +1,6 @@
 """Learns, from a library's own leave-one-out results, where the default method's votes go wrong, and corrects them.
 
-Each structure has a small network; the two sides of a pair share one. The corrected shares go to the MRF as any votes do.
+Each structure has a small network; the two sides of a pair share one. Its shares go to the MRF as any votes do.
 """
 
 from __future__ import annotations

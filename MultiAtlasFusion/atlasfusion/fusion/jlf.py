@@ -22,6 +22,7 @@ from atlasfusion.progress import Progress
 from atlasfusion.settings import Settings
 
 ALPHA = np.float32(0.1)
+LARGEST_COMMITTEE = 32
 # Voxels whose systems are solved side by side, one in each lane of the processor's vectors.
 _LANES = 64
 
@@ -31,28 +32,38 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
 
 
 def joint_votes(layer: Layer, settings: Settings, progress: Progress, *, thinned: bool) -> Votes:
-    """If `thinned`, patches are a radius apart, not a voxel: they still overlap, and their size costs no time."""
+    """Return the votes. If `thinned`, time grows neither with the patch nor faster than the number of atlases.
+
+    Patches are then a radius apart, not a voxel, and a large library is weighed in committees.
+    """
     reach = window_reach(layer.grid, settings.radius_mm or 0)
     offsets = search_offsets(layer.grid, settings.search_mm or 0, settings.search_step_mm or 0)
     search = as_index(offsets.max(axis=0))
     patch_offsets = np.indices(tuple(2 * along + 1 for along in reach)).reshape(3, -1).T - reach
 
+    atlases = np.arange(len(layer.atlases))
+    committees = np.array_split(atlases, -(-atlases.size // LARGEST_COMMITTEE) if thinned and atlases.size else 1)
+
     def count(tile: Tile) -> np.ndarray:
         chosen = _lattice(tile, reach, layer.region.start) if thinned else tile.disputed
         patches = PatchSearch(tile, tile.core.grown(reach), chosen, reach, offsets)
         patch = tile.steps(patch_offsets)
-        images = np.empty(tile.ballots.shape, np.float32)
-        for atlas in range(len(images)):
-            images[atlas] = tile.image(atlas).ravel()
-        if len(offsets) > 1:
-            matches = _best_matches(tile, patches, images)
-        else:
-            matches = np.where(tile.ballots.take(patches.at, axis=1) == NO_VOTE, -1, patches.at.astype(np.int32))
         slots = np.full(tile.box.voxels, -1, np.int32)
         slots[tile.at] = np.arange(tile.at.size)
         tally = tile.new_tally()
-        weights = _weights(tile.target.ravel(), images, patches.at, matches, patch)
-        _cast_patches(tally, slots, tile.ballots, patches.at, matches, patch, weights)
+        for members in committees:
+            ballots = tile.ballots[members[0] : members[-1] + 1]
+            images = np.empty(ballots.shape, np.float32)
+            for image, atlas in zip(images, members, strict=True):
+                image[:] = tile.image(atlas).ravel()
+            if len(offsets) > 1:
+                matches = _best_matches(tile, patches, images, ballots)
+            else:
+                matches = np.where(ballots.take(patches.at, axis=1) == NO_VOTE, -1, patches.at.astype(np.int32))
+            weights = _weights(tile.target.ravel(), images, patches.at, matches, patch)
+            if len(committees) > 1:
+                weights *= np.count_nonzero(matches >= 0, axis=0)[:, None]
+            _cast_patches(tally, slots, ballots, patches.at, matches, patch, weights)
         return tally
 
     return Poll(layer, search).run(count, as_index(2 * np.array(reach) + search), progress)
@@ -67,13 +78,13 @@ def _lattice(tile: Tile, step: Index, origin: Index) -> np.ndarray:
     return chosen
 
 
-def _best_matches(tile: Tile, patches: PatchSearch, images: np.ndarray) -> np.ndarray:
+def _best_matches(tile: Tile, patches: PatchSearch, images: np.ndarray, ballots: np.ndarray) -> np.ndarray:
     """Return the flat index of each atlas's best patch for each centre; -1 where it has none."""
     matches = np.full((len(images), patches.at.size), -1, np.int32)
     ours = [part.take(patches.at) for part in patches.moments(tile.target)]
-    for image, ballots, match in zip(images.reshape(-1, *tile.box.shape), tile.ballots, matches, strict=True):
+    for image, ballot, match in zip(images.reshape(-1, *tile.box.shape), ballots, matches, strict=True):
         mean, variance = patches.moments(image)
-        scale = np.where(ballots == NO_VOTE, np.float32(0), 1 / np.sqrt(variance + LEAST_DIFFERENCE))
+        scale = np.where(ballot == NO_VOTE, np.float32(0), 1 / np.sqrt(variance + LEAST_DIFFERENCE))
         best = np.full(patches.at.size, -np.inf, np.float32)
         for steps, distances in patches.distances(image):
             _keep_best(match, best, distances, patches.at, steps, *ours, mean, variance, scale)

@@ -88,7 +88,9 @@ def _overlap(layer: Layer, first: int, second: int) -> bool:
     pairs = [(a, b) for row in layer.segments if (a := row[first]) is not None and (b := row[second]) is not None]
     limit = OVERLAP
     if not pairs:
-        pairs = list(product(*(layer.segments_of(index)[:_ATLASES_COMPARED] for index in (first, second)), repeat=1))
+        pairs = list(
+            product(layer.segments_of(first)[:_ATLASES_COMPARED], layer.segments_of(second)[:_ATLASES_COMPARED])
+        )
         limit = OVERLAP_ACROSS_ATLASES
     shared = sum(a.shared_voxels(b) for a, b in pairs)
     return shared > 0 and shared > limit * sum(min(a.voxels, b.voxels) for a, b in pairs)

@@ -10,9 +10,11 @@ import numpy as np
 
 _HIDDEN = 24
 _STEPS = 400
-_BATCH = 1024
+_BATCH = 512
 _RATE = 0.02
-_DECAY = 5e-3
+_DECAY = 1e-3
+# Voxels of one patient err together, so a fitted correction is too sure of itself on the next patient.
+_TRUST = np.float32(0.55)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +35,9 @@ class Network:
         return {"hidden": self.hidden.tolist(), "bias": self.bias.tolist(), "output": self.output.tolist()}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Network:
+    def from_json(cls, data: Mapping[str, Any], inputs: int) -> Network:
         hidden, bias, output = (np.array(data[key], np.float32) for key in ("hidden", "bias", "output"))
-        if hidden.ndim != 2 or not bias.shape == output.shape == hidden.shape[1:]:
+        if hidden.shape != (inputs, bias.size) or not bias.shape == output.shape == (bias.size,):
             raise ValueError("a network's parts do not fit together")
         if not all(np.isfinite(part).all() for part in (hidden, bias, output)):
             raise ValueError("a network holds something that is not a number")
@@ -68,4 +70,4 @@ def fit_network(features: np.ndarray, truth: np.ndarray) -> Network:
             square += 0.01 * (gradient**2 - square)
             part -= rate * (mean / (1 - 0.9**step)) / (np.sqrt(square / (1 - 0.99**step)) + 1e-8)
     unscaled = hidden / spread[:, None]
-    return Network(unscaled.astype(np.float32), (bias - centre @ unscaled).astype(np.float32), output)
+    return Network(unscaled.astype(np.float32), (bias - centre @ unscaled).astype(np.float32), _TRUST * output)

@@ -5,7 +5,7 @@ d is its mean squared difference from the target's patch, and h2 is the least d 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -48,16 +48,12 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
         decay = np.float32(settings.gain or 1) / (least + LEAST_DIFFERENCE)
         tally = tile.new_tally()
         for atlas in atlases:
-            moments = (
-                [patches.moments(image) for image in (tile.target, tile.image(atlas))] if settings.preselect else []
-            )
+            similarity = _structural_similarity(tile, patches, atlas) if settings.preselect else None
             for steps, distances in kept.pop(atlas, None) or _distances(tile, patches, atlas):
                 for step, distance in zip(steps, distances, strict=True):
                     weights = np.exp(np.maximum((least - distance) * decay, -_FARTHEST))
-                    if moments:
-                        weights *= (_structural_similarity(*moments, tile.at, step) > LEAST_STRUCTURAL_SIMILARITY) | (
-                            distance == least
-                        )
+                    if similarity:
+                        weights *= (similarity(step) > LEAST_STRUCTURAL_SIMILARITY) | (distance == least)
                     tile.cast(tally, atlas, weights, step)
         return tally
 
@@ -73,17 +69,16 @@ def _distances(tile: Tile, patches: PatchSearch, atlas: int) -> Iterator[tuple[n
         yield steps, distances
 
 
-def _structural_similarity(
-    ours: tuple[np.ndarray, np.ndarray], theirs: tuple[np.ndarray, np.ndarray], at: np.ndarray, step: int
-) -> np.ndarray:
-    """Return `2 mx my / (mx^2 + my^2) * 2 sx sy / (sx^2 + sy^2)`. Two flat patches are alike."""
-    (our_mean, our_variance), (mean, variance) = (
-        (part.take(at) for part in ours),
-        (part.take(at + step) for part in theirs),
-    )
-    brightness = (2 * our_mean * mean + LEAST_DIFFERENCE) / (our_mean**2 + mean**2 + LEAST_DIFFERENCE)
-    return (
-        brightness
-        * (2 * np.sqrt(our_variance * variance) + LEAST_DIFFERENCE)
-        / (our_variance + variance + LEAST_DIFFERENCE)
-    )
+def _structural_similarity(tile: Tile, patches: PatchSearch, atlas: int) -> Callable[[int], np.ndarray]:
+    """Return `2 mx my / (mx^2 + my^2) * 2 sx sy / (sx^2 + sy^2)` as a function of the step. Flat patches are alike."""
+    our_mean, our_variance = (part.take(tile.at) for part in patches.moments(tile.target))
+    theirs = patches.moments(tile.image(atlas))
+
+    def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return (2 * first * second + LEAST_DIFFERENCE) / (first**2 + second**2 + LEAST_DIFFERENCE)
+
+    def similarity(step: int) -> np.ndarray:
+        mean, variance = (part.take(tile.at + step) for part in theirs)
+        return likeness(our_mean, mean) * likeness(np.sqrt(our_variance), np.sqrt(variance))
+
+    return similarity

@@ -17,8 +17,9 @@ from atlasfusion.threads import map_threads
 
 Output = TypeVar("Output")
 
-# A tile of 120 atlases at this size, with its halo, takes about 100 MB.
 MOST_TILE_VOXELS = 150_000
+# Beyond this many atlases, tiles shrink so that their memory stays the same.
+_USUAL_ATLASES = 40
 # Smaller tiles than this spend their time on halos and on Python; larger ones are split while they are mostly idle.
 _FEWEST_TILE_VOXELS = 30_000
 _LEAST_DISPUTED_SHARE = 0.4
@@ -43,7 +44,8 @@ class Poll:
                 here = box.slices_in(self.box)
                 self.disputed[here] |= someone & (claimed[here] | ~everyone)
                 claimed[here] |= someone
-        self._cores = list(_split(self.disputed, self.box))
+        most = MOST_TILE_VOXELS * _USUAL_ATLASES // max(len(layer.atlases), _USUAL_ATLASES)
+        self._cores = list(_split(self.disputed, self.box, most))
 
     def agreed(self, index: int) -> np.ndarray:
         """Return the voxels of `boxes[index]` that are that structure's without dispute."""
@@ -90,18 +92,18 @@ class Poll:
         return dilate(count > 0, search), ~dilate(count < len(segments), search)
 
 
-def _split(disputed: np.ndarray, box: Box) -> Iterator[Box]:
-    """Cover the true voxels of a mask over `box` with tight boxes."""
+def _split(disputed: np.ndarray, box: Box, most: int) -> Iterator[Box]:
+    """Cover the true voxels of a mask over `box` with tight boxes of up to `most` voxels."""
     tight = Box.of_mask(disputed)
     if not tight.voxels:
         return
     disputed, box = disputed[tight.slices], Box.at(np.add(box.start, tight.start), tight.shape)
     if box.voxels <= _FEWEST_TILE_VOXELS or (
-        box.voxels <= MOST_TILE_VOXELS and np.count_nonzero(disputed) >= _LEAST_DISPUTED_SHARE * box.voxels
+        box.voxels <= most and np.count_nonzero(disputed) >= _LEAST_DISPUTED_SHARE * box.voxels
     ):
         yield box
         return
     half = np.eye(3, dtype=int)[np.argmax(box.shape)] * (max(box.shape) // 2)
     first = Box(box.start, as_index(np.where(half, np.add(box.start, half), box.stop)))
     for part in first, Box(as_index(np.add(box.start, half)), box.stop):
-        yield from _split(disputed[part.slices_in(box)], part)
+        yield from _split(disputed[part.slices_in(box)], part, most)

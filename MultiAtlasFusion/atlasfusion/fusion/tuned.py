@@ -9,6 +9,7 @@ from pathlib import Path
 
 from atlasfusion.errors import InputError
 from atlasfusion.formats.atomic import new_file
+from atlasfusion.fusion.features import FEATURE_COUNT
 from atlasfusion.fusion.network import Network
 from atlasfusion.settings import Settings
 
@@ -50,7 +51,7 @@ def read_tuned(folder: Path) -> Tuned | None:
         data = json.loads(path.read_bytes())
         if data["version"] > TUNED_VERSION:
             raise InputError("It was written by a newer MultiAtlasFusion.")
-        corrector = {name: Network.from_json(network) for name, network in data["corrector"].items()}
+        corrector = {name: Network.from_json(network, FEATURE_COUNT) for name, network in data["corrector"].items()}
         return Tuned(Settings.from_json(data["settings"]), data["fingerprint"], corrector or None)
     except InputError as error:
         raise InputError(f"{path} cannot be used. {error} {fix}") from error

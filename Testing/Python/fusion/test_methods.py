@@ -1,5 +1,6 @@
 """Each method against a slow, literal version of its formula."""
 
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -8,7 +9,7 @@ import SimpleITK as sitk
 from scipy import ndimage
 
 from atlasfusion.atlas import NO_SCAN
-from atlasfusion.fusion import non_local, poll, sba
+from atlasfusion.fusion import jlf, non_local, poll, sba
 from atlasfusion.intensity import tone
 from fusion_cases import library, patch, random_case, shares_of, weighted_shares
 
@@ -96,10 +97,11 @@ def test_nonlocal_patches_vote_with_the_adaptive_decay(search, step, preselect, 
     assert np.mean(np.abs(found - expected) > 1e-4) <= (0.02 if preselect else 0)
 
 
-@pytest.mark.parametrize("search", [0, 1])
-def test_joint_label_fusion_solves_its_system_and_votes_over_the_patch(search):
+@pytest.mark.parametrize(("search", "radius", "thinned"), [(0, 1, False), (1, 1, False), (0, 2, True)])
+def test_joint_label_fusion_solves_its_system_and_votes_over_the_patch(search, radius, thinned, monkeypatch):
+    monkeypatch.setattr(jlf, "vote", partial(jlf.joint_votes, thinned=thinned))
     labelmaps, images, target = random_case(5, shape=(5, 6, 7), short_scan=True)
-    shape, reach = target.shape, (1, 1, 1)
+    shape, reach = target.shape, (radius,) * 3
 
     def standardised(image):
         found = {voxel: patch(tone(image), voxel, reach) for voxel in np.ndindex(shape)}
@@ -107,21 +109,29 @@ def test_joint_label_fusion_solves_its_system_and_votes_over_the_patch(search):
 
     patches = [standardised(image) for image in images]
     disputed = np.zeros(shape, bool)
+    for voxel in np.ndindex(shape):
+        disputed[voxel] = (
+            len({each[place] for each in labelmaps for place in searched(voxel, shape, (search,) * 3)}) > 1
+        )
+    centres = disputed
+    if thinned:
+        centres = ndimage.maximum_filter(disputed, 3) & (np.indices(shape) % 2 == 0).all(axis=0)
     votes = np.zeros((3, *shape))
     for voxel, ours in standardised(target).items():
         places = searched(voxel, shape, (search,) * 3)
-        disputed[voxel] = len({labels[place] for labels in labelmaps for place in places}) > 1
         offered = {a: [place for place in places if images[a][place] != NO_SCAN] for a in range(len(images))}
         best = {a: max(own, key=lambda place, a=a: patches[a][place] @ ours) for a, own in offered.items() if own}
         residuals = np.array([np.abs(patches[atlas][place] - ours) for atlas, place in best.items()])
-        system = (residuals @ residuals.T / 26) ** 2 + 0.1 * np.eye(len(best))
-        weights = np.maximum(np.linalg.solve(system, np.ones(len(best))), 0) * disputed[voxel]
+        system = (residuals @ residuals.T / (ours.size - 1)) ** 2 + 0.1 * np.eye(len(best))
+        weights = np.maximum(np.linalg.solve(system, np.ones(len(best))), 0) * centres[voxel]
         for (atlas, place), weight in zip(best.items(), weights / max(weights.sum(), 1e-30), strict=True):
             for here in searched(voxel, shape, reach):
                 there = tuple(np.add(place, here) - voxel)
                 if searched(there, shape, (0, 0, 0)) and images[atlas][there] != NO_SCAN:
                     votes[labelmaps[atlas][there], *here] += weight
-    found = shares_of(library(labelmaps, images, target), method="jlf", radius_mm=1, search_mm=search, search_step_mm=0)
+    found = shares_of(
+        library(labelmaps, images, target), method="jlf", radius_mm=radius, search_mm=search, search_step_mm=0
+    )
     np.testing.assert_allclose(found[:, disputed], votes[:, disputed] / votes[:, disputed].sum(axis=0), atol=2e-3)
     np.testing.assert_array_equal(found.argmax(axis=0)[~disputed], labelmaps[0][~disputed])
 
@@ -151,3 +161,25 @@ def test_shape_based_averaging_is_a_softmax_of_mean_signed_distances(spacing_mm)
     disputed = (labelmaps != labelmaps[0]).any(axis=0)
     np.testing.assert_allclose(found[:, disputed], expected[:, disputed], atol=1e-5)
     np.testing.assert_array_equal(found.argmax(axis=0)[~disputed], expected.argmax(axis=0)[~disputed])
+
+
+def test_the_blend_moves_an_uncertain_border_to_where_the_scan_changes():
+    along = np.indices((6, 6, 30))[2]
+    labelmaps = np.array([along < border for border in (11, 13, 15, 17, 19)])
+    images = np.zeros(labelmaps.shape)
+    for border in (13, 17):
+        shares = shares_of(library(labelmaps, images, np.where(along < border, 60, -80), spacing_mm=3), method="blend")
+        np.testing.assert_array_equal(shares.argmax(axis=0), along < border)
+    shares = shares_of(library(labelmaps, images, images[0], spacing_mm=3), method="blend")
+    np.testing.assert_array_equal(shares.argmax(axis=0), along < 15)
+    assert (shares[1][along < 11] == 1).all() and not shares[1][along >= 19].any()
+
+
+def test_committees_count_by_their_members_whose_scans_reach(monkeypatch):
+    monkeypatch.setattr(jlf, "LARGEST_COMMITTEE", 2)
+    monkeypatch.setattr(jlf, "vote", partial(jlf.joint_votes, thinned=True))
+    labelmaps = random_case(0, atlases=5)[0]
+    images = np.zeros(labelmaps.shape)
+    images[3] = NO_SCAN
+    found = shares_of(library(labelmaps, images), method="jlf", search_mm=0)
+    np.testing.assert_allclose(found, weighted_shares(labelmaps, images != NO_SCAN), atol=1e-5)

@@ -82,7 +82,7 @@ def test_smoothness_means_the_same_on_a_finer_grid():
 
 def thin_tube_and_block():
     tube, block = np.zeros((2, 20, 12, 24))
-    tube[2:18, 4:7, 2:5] = 7 / 12
+    tube[2:18, 4:7, 2:5] = 13 / 24
     block[4:16, 1:11, 10:20] = 0.8
     block[10, 5, 15], block[10, 5, 22] = 0.1, 0.9
     return with_background(tube, block)
