@@ -43,12 +43,16 @@ def compare(
 
     Structures are matched by name, in any known spelling. One that has only a number for a name is matched by value.
     """
-    if not 0 <= tolerance_mm <= LARGEST_TOLERANCE_MM:
-        raise InputError(f"The tolerance is {tolerance_mm} mm. Choose one from 0 to {LARGEST_TOLERANCE_MM:g} mm.")
+    check_tolerance(tolerance_mm)
     grid = _common_grid(result, reference)
     pairs = _pairs(result.on(grid), reference.on(grid))
     figures = map_threads(lambda pair: _compare_segments(*pair, grid, tolerance_mm), pairs.values())
     return dict(zip(pairs, figures, strict=True))
+
+
+def check_tolerance(tolerance_mm: float) -> None:
+    if not 0 <= tolerance_mm <= LARGEST_TOLERANCE_MM:
+        raise InputError(f"The tolerance is {tolerance_mm} mm. Choose one from 0 to {LARGEST_TOLERANCE_MM:g} mm.")
 
 
 def mean_over_reference(comparisons: Iterable[Comparison], figure: str) -> float | None:

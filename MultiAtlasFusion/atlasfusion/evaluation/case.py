@@ -1,0 +1,155 @@
+"""One case: registered once, fused in every way, and scored. This is what runs on a cluster's workers."""
+
+from __future__ import annotations
+
+from base64 import b64encode
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from atlasfusion import pipeline
+from atlasfusion.atlas import MIRRORED
+from atlasfusion.errors import InputError
+from atlasfusion.evaluation.cohort import reference_of
+from atlasfusion.evaluation.columns import DEFAULT_COLUMN, Column
+from atlasfusion.evaluation.pictures import cuts_through_error, draw_cuts
+from atlasfusion.evaluation.worth import Worth, atlas_worth
+from atlasfusion.formats.atomic import new_file
+from atlasfusion.fusion.candidates import CANDIDATES
+from atlasfusion.fusion.corrector import collect_samples
+from atlasfusion.fusion.fuse import fuse_many
+from atlasfusion.library.open import Library
+from atlasfusion.measure.compare import Comparison, compare, dice
+from atlasfusion.segmentation import Segmentation
+from atlasfusion.settings import Settings
+from atlasfusion.volume import Volume
+from atlasfusion.warped_library import Registration, wants_mirrored
+
+WARPED_FOLDER, SAMPLES_FILE = "warped", "samples.npz"
+# Other patients fit at 0.6 to 0.85. Only the case's own scan, resampled or cropped, fits this well.
+SAME_SCAN_QUALITY = 0.95
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """`copies` are the atlases with this case's scan. With `kept`, what tuning needs is left in that folder."""
+
+    name: str
+    library: Library
+    atlases: Library
+    copies: tuple[str, ...]
+    unreadable: tuple[str, ...]
+    structures: tuple[str, ...]
+    registration: str
+    tolerance_mm: float
+    columns: tuple[Column, ...]
+    pictured: str
+    kept: Path | None = None
+
+    def load(self) -> tuple[Volume, Segmentation]:
+        """Return the scan, and its reference contours on the canonical grid."""
+        own = self.library.load(self.name)
+        return own.image, reference_of(own, self.atlases, self.structures).on(own.image.grid.canonical())
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One case's figures, by column and structure. `picture` is a PNG, in base 64, of its `worst` structure.
+
+    `left_out` holds the reason for each atlas that failed, and `candidates` the mean Dice of each tuning candidate.
+    """
+
+    figures: dict[str, dict[str, Comparison]]
+    worst: str
+    picture: str
+    worth: dict[str, Worth]
+    fits: dict[str, float]
+    left_out: dict[str, str]
+    copies: list[str]
+    notes: list[str]
+    candidates: list[float]
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Scores:
+        figures = {label: comparisons_from_json(column) for label, column in data["figures"].items()}
+        worth = {name: Worth(**one) for name, one in data["worth"].items()}
+        return cls(**{**data, "figures": figures, "worth": worth})
+
+
+def comparisons_from_json(data: Mapping[str, Any]) -> dict[str, Comparison]:
+    return {name: Comparison(**one) for name, one in data.items()}
+
+
+def score_case(case: Case) -> Scores:
+    image, reference = case.load()
+    trials = [Column(str(number), settings) for number, settings in enumerate(CANDIDATES)] if case.kept else []
+    registration, copies = _register(case, image, [*case.columns, *trials])
+    figures, trial_dice = {}, {}
+    for column, result in fuse_columns(registration, [*case.columns, *trials], reference):
+        if column in trials:
+            pairs = ((result.by_name[truth.name], truth) for truth in reference.segments)
+            trial_dice[column] = float(np.mean([dice(*pair) or 0.0 for pair in pairs]))
+            continue
+        figures[column.label] = compare(result, reference, tolerance_mm=case.tolerance_mm)
+        if column.label == case.pictured:
+            worst = min(reference.by_name, key=lambda name: figures[case.pictured][name].dice or 0.0)
+            cuts = cuts_through_error(result.by_name[worst], reference.by_name[worst])
+            standard = registration.registered.target
+            picture = draw_cuts(standard, result.only([worst]), cuts, reference=reference.only([worst]), inches=1.9)
+    if case.kept:
+        _keep(registration, reference, case.kept)
+    originals = registration.voters(Settings(mirror=False))
+    return Scores(
+        figures=figures,
+        worst=worst,
+        picture=b64encode(picture).decode(),
+        worth=atlas_worth(originals, reference),
+        fits={atlas.name: float(atlas.fit.quality) for atlas in originals.atlases},
+        left_out={fit.name: fit.left_out or "" for fit in originals.left_out if not fit.name.endswith(MIRRORED)},
+        copies=copies,
+        notes=list(registration.notes),
+        candidates=[trial_dice[trial] for trial in trials],
+    )
+
+
+def fuse_columns(
+    registration: Registration, columns: Sequence[Column], reference: Segmentation
+) -> Iterator[tuple[Column, Segmentation]]:
+    """Yield each column's result, for the structures that the reference has: the others were not contoured."""
+    for (tuned, mirror), alike in groupby(columns, lambda c: (c.tuned, wants_mirrored(c.settings, c.tuned))):
+        group = list(alike)
+        settings = [replace(column.settings, structures=tuple(reference.by_name)) for column in group]
+        results = fuse_many(registration.voters(Settings(mirror=mirror)), settings, tuned=tuned)
+        yield from zip(group, (fused.segmentation for fused in results), strict=True)
+
+
+def _register(case: Case, image: Volume, columns: Sequence[Column]) -> tuple[Registration, list[str]]:
+    """Return the registration of the other patients, and the names of the atlases that are this patient."""
+    alone = InputError("No other patient's atlas is left to contour it. Add atlases to the library.")
+    excluded = {*case.copies, *case.unreadable}
+    if excluded >= set(case.atlases.names):
+        raise alone
+    mirror = any(wants_mirrored(column.settings, column.tuned) for column in columns)
+    settings = Settings(registration=case.registration, mirror=mirror)
+    registration = pipeline.register(image, case.atlases, settings, exclude=excluded, use_tuned=False)
+    atlases = registration.registered.atlases
+    same = {atlas.name.removesuffix(MIRRORED) for atlas in atlases if atlas.fit.quality > SAME_SCAN_QUALITY}
+    if all(atlas.name.removesuffix(MIRRORED) in same for atlas in atlases):
+        raise alone
+    # Without their sources, atlases are saved only around their labels.
+    others = replace(registration, registered=registration.voters(settings, exclude=same), sources={})
+    return others, sorted({*case.copies, *same})
+
+
+def _keep(registration: Registration, reference: Segmentation, folder: Path) -> None:
+    registration.save(folder / WARPED_FOLDER, overwrite=True)
+    samples: dict[str, Any] = collect_samples(registration.voters(DEFAULT_COLUMN.settings), reference)
+    with new_file(folder / SAMPLES_FILE, overwrite=True) as path:
+        np.savez(path, **samples)

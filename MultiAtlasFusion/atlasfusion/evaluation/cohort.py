@@ -1,0 +1,69 @@
+"""Who is evaluated, and by which atlases."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.errors import InputError
+from atlasfusion.library.identity import image_digest
+from atlasfusion.library.open import Library, open_library
+from atlasfusion.progress import Progress
+from atlasfusion.segmentation import Segmentation
+from atlasfusion.threads import map_threads
+
+
+@dataclass(frozen=True, eq=False)
+class Cohort:
+    """A library whose members have all been read once: the digest of each one's scan, or why it cannot be read."""
+
+    library: Library
+    digests: dict[str, str]
+    unreadable: dict[str, str]
+
+    @classmethod
+    def read(cls, library: Library, progress: Progress) -> Cohort:
+        digests, unreadable = {}, {}
+
+        def look(name: str) -> None:
+            try:
+                digests[name] = image_digest(library.load(name).image)
+            except InputError as error:
+                unreadable[name] = str(error)
+
+        for done, _ in enumerate(map_threads(look, library.names)):
+            progress(done / len(library.names), "Reading the scans")
+        return cls(library, dict(sorted(digests.items())), dict(sorted(unreadable.items())))
+
+    def copies_of(self, digest: str) -> tuple[str, ...]:
+        return tuple(name for name, own in self.digests.items() if own == digest)
+
+
+def open_cases(folder: Path | str, atlases: Library) -> Library:
+    """Open the library of reference contours. If it names none of its values, the atlases' label table does."""
+    cases = open_library(folder)
+    if atlases.table and all(structure.name.isdecimal() for structure in cases.structures):
+        return replace(cases, table=atlases.table, structures=atlases.structures)
+    return cases
+
+
+def reference_of(case: Atlas, atlases: Library, structures: tuple[str, ...]) -> Segmentation:
+    """Return the case's contours of `structures`, under the atlases' names."""
+    own = case.labels.by_name
+    matched = atlases.vocabulary.match(case.name, own).structures
+    segments = tuple(replace(own[old], structure=new) for old, new in matched.items() if new.name in structures)
+    if not segments:
+        raise InputError(f"It has none of the structures to be scored: {', '.join(structures)}.")
+    return Segmentation(case.labels.grid, segments)
+
+
+def chosen_structures(atlases: Library, typed: tuple[str, ...] | None) -> tuple[str, ...]:
+    """Return the library's names for the structures that the user typed, or all of them, in the library's order."""
+    known = [structure.name for structure in atlases.structures]
+    chosen = set()
+    for name in typed or known:
+        if not (found := atlases.vocabulary.candidates(name)):
+            raise InputError(f'{atlases.folder} has no structure called "{name}". Choose from: {", ".join(known)}.')
+        chosen |= {structure.name for structure in found}
+    return tuple(name for name in known if name in chosen)

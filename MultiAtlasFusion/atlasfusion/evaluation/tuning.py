@@ -1,0 +1,138 @@
+"""Chooses a library's settings, and scores that choice on cases that had no say in it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from atlasfusion import pipeline
+from atlasfusion.errors import InputError
+from atlasfusion.evaluation.case import SAMPLES_FILE, WARPED_FOLDER, Case, Scores, comparisons_from_json, fuse_columns
+from atlasfusion.evaluation.columns import DEFAULT_COLUMN, Column
+from atlasfusion.executor import run_all
+from atlasfusion.fusion.candidates import CANDIDATES
+from atlasfusion.fusion.corrector import train_corrector
+from atlasfusion.fusion.tuned import Tuned
+from atlasfusion.measure.compare import Comparison, compare, mean_over_reference
+from atlasfusion.progress import Progress
+from atlasfusion.settings import Settings
+
+FOLDS = 4
+# More cases would not change the choice, and each keeps all its warped atlases on disk until the end.
+MOST_CASES = 24
+
+Figures = dict[str, Comparison]
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """By case: the figures of the default settings, and of the settings that the other folds chose."""
+
+    default: dict[str, Figures]
+    held_out: dict[str, Figures]
+
+    @property
+    def default_dice(self) -> float:
+        return _mean_dice(self.default)
+
+    @property
+    def held_out_dice(self) -> float:
+        return _mean_dice(self.held_out)
+
+    @property
+    def gains(self) -> bool:
+        return self.held_out_dice > self.default_dice
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> Tuning:
+        return cls(**{key: {case: comparisons_from_json(of) for case, of in by.items()} for key, by in data.items()})
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A case whose leave-one-out run left its warped atlases and its corrector's samples in `kept`."""
+
+    case: Case
+    scores: Scores
+    kept: Path
+
+
+def tuning_cases(names: Sequence[str]) -> list[str]:
+    """Return all the names, or as many as tuning uses, evenly spread."""
+    return [names[index] for index in np.linspace(0, len(names) - 1, min(len(names), MOST_CASES)).round().astype(int)]
+
+
+def check_enough(patients: int) -> None:
+    if patients < FOLDS:
+        raise InputError(
+            f"Tuning needs at least {FOLDS} different patients that can be contoured, and there are {patients}. "
+            "Add atlases, or evaluate without tuning."
+        )
+
+
+def tune_library(
+    trials: Sequence[Trial], fingerprint: str, *, scheduler: str | None, progress: Progress
+) -> tuple[Tuned, Tuning]:
+    """Return what to store in the library, which is the default unless tuning gains when held out, and the scores."""
+    # Copies of one scan would sit on both sides of a fold.
+    trials = list({min([trial.case.name, *trial.scores.copies]): trial for trial in trials}.values())
+    check_enough(len(trials))
+    folds = [([t for t in trials if t not in trials[fold::FOLDS]], trials[fold::FOLDS]) for fold in range(FOLDS)]
+    held_out: dict[str, Figures] = {}
+    folding = Progress(lambda fraction, _: progress(fraction * FOLDS / (FOLDS + 1), "Tuning on part of the cases"))
+    for outcome in run_all(score_fold, folds, scheduler=scheduler, progress=folding):
+        if outcome.value is None:
+            raise InputError(f"Tuning failed, and the library is unchanged. {outcome.error}")
+        held_out |= outcome.value
+    default = {trial.case.name: trial.scores.figures[DEFAULT_COLUMN.label] for trial in trials}
+    tuning = Tuning(default, {name: held_out[name] for name in default})
+    progress(FOLDS / (FOLDS + 1), "Tuning on all the cases")
+    return _learn(trials, fingerprint) if tuning.gains else Tuned(CANDIDATES[0], fingerprint), tuning
+
+
+def score_fold(fold: tuple[Sequence[Trial], Sequence[Trial]]) -> dict[str, Figures]:
+    """Tune on the first trials, and return the figures that this gives on the second."""
+    teaching, held_out = fold
+    column = Column("Tuned", Settings(), tuned=_learn(teaching, ""))
+    figures = {}
+    for trial in held_out:
+        image, reference = trial.case.load()
+        registration = pipeline.open_registration(image, trial.kept / WARPED_FOLDER)
+        ((_, result),) = fuse_columns(registration, [column], reference)
+        figures[trial.case.name] = compare(result, reference, tolerance_mm=trial.case.tolerance_mm)
+    return figures
+
+
+def best_candidate(dice: np.ndarray) -> tuple[int, float]:
+    """Return the column of `dice` (cases by candidates) with the surest gain over the first, and its mean gain.
+
+    A gain counts only beyond its standard error, so that chance seldom displaces the default.
+    """
+    gains = dice - dice[:, :1]
+    best = int((gains.mean(axis=0) - gains.std(axis=0, ddof=1) / np.sqrt(len(gains))).argmax())
+    return best, float(gains[:, best].mean())
+
+
+def _learn(trials: Sequence[Trial], fingerprint: str) -> Tuned:
+    best, gain = best_candidate(np.array([trial.scores.candidates for trial in trials]))
+    training = train_corrector([_samples(trial.kept / SAMPLES_FILE) for trial in trials])
+    corrected = (training.scores[name] for name in training.corrector or ())
+    if sum(with_it - without for without, with_it in corrected) > gain * len(training.scores):
+        return Tuned(CANDIDATES[0], fingerprint, training.corrector)
+    return Tuned(CANDIDATES[best], fingerprint)
+
+
+def _samples(path: Path) -> dict[str, np.ndarray]:
+    with np.load(path, allow_pickle=False) as arrays:
+        return dict(arrays)
+
+
+def _mean_dice(cases: Mapping[str, Figures]) -> float:
+    return mean_over_reference((one for figures in cases.values() for one in figures.values()), "dice") or 0.0
