@@ -163,16 +163,23 @@ def test_shape_based_averaging_is_a_softmax_of_mean_signed_distances(spacing_mm)
     np.testing.assert_array_equal(found.argmax(axis=0)[~disputed], expected.argmax(axis=0)[~disputed])
 
 
-def test_the_blend_moves_an_uncertain_border_to_where_the_scan_changes():
+def test_the_blend_adds_the_targets_own_contrast_to_smoothed_joint_votes():
     along = np.indices((6, 6, 30))[2]
     labelmaps = np.array([along < border for border in (11, 13, 15, 17, 19)])
-    images = np.zeros(labelmaps.shape)
-    for border in (13, 17):
-        shares = shares_of(library(labelmaps, images, np.where(along < border, 60, -80), spacing_mm=3), method="blend")
-        np.testing.assert_array_equal(shares.argmax(axis=0), along < border)
-    shares = shares_of(library(labelmaps, images, images[0], spacing_mm=3), method="blend")
-    np.testing.assert_array_equal(shares.argmax(axis=0), along < 15)
-    assert (shares[1][along < 11] == 1).all() and not shares[1][along >= 19].any()
+    bright = along < 13
+    registered = library(labelmaps, None, np.where(bright, 60, -80), spacing_mm=4)
+    share = labelmaps.mean(axis=0)
+    smoothed = 0.6 * share + 0.4 * ndimage.gaussian_filter(share, 0.5, mode="nearest", radius=1)
+    # The two tones are far apart, so each keeps half of its smoothed histogram's weight in its own bin.
+    inside, outside = (
+        np.where(bright, weights[bright].sum(), weights[~bright].sum()) / weights.sum() / 2 + 1e-4
+        for weights in (share, (1 - share) * (share > 0))
+    )
+    odds = np.log((smoothed + 0.02) / (1.02 - smoothed)) + 0.35 * np.log(inside / outside)
+    expected = np.where((share > 0) & (share < 1), 1.04 / (1 + np.exp(-odds)) - 0.02, share)
+    found = shares_of(registered, method="blend")[1]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    np.testing.assert_array_equal(found > 0.5, bright)
 
 
 def test_committees_count_by_their_members_whose_scans_reach(monkeypatch):
