@@ -55,6 +55,8 @@ set(MODULE_SCRIPTS
   atlasfusion/cli/compare.py
   atlasfusion/cli/comparison_table.py
   atlasfusion/cli/convert.py
+  atlasfusion/cli/demo.py
+  atlasfusion/cli/evaluate.py
   atlasfusion/cli/fuse.py
   atlasfusion/cli/library.py
   atlasfusion/cli/main.py
@@ -66,9 +68,20 @@ set(MODULE_SCRIPTS
   atlasfusion/compiling.py
   atlasfusion/errors.py
   atlasfusion/evaluation/__init__.py
+  atlasfusion/evaluation/box_plots.py
+  atlasfusion/evaluation/case.py
   atlasfusion/evaluation/case_report.py
+  atlasfusion/evaluation/cohort.py
+  atlasfusion/evaluation/columns.py
+  atlasfusion/evaluation/demo.py
+  atlasfusion/evaluation/evaluate.py
+  atlasfusion/evaluation/findings.py
   atlasfusion/evaluation/pages.py
   atlasfusion/evaluation/pictures.py
+  atlasfusion/evaluation/report.py
+  atlasfusion/evaluation/tuning.py
+  atlasfusion/evaluation/workspace.py
+  atlasfusion/evaluation/worth.py
   atlasfusion/executor.py
   atlasfusion/formats/__init__.py
   atlasfusion/formats/atomic.py
@@ -93,9 +106,14 @@ set(MODULE_SCRIPTS
   atlasfusion/formats/tables.py
   atlasfusion/formats/volumes.py
   atlasfusion/fusion/__init__.py
+  atlasfusion/fusion/appearance.py
+  atlasfusion/fusion/balance.py
+  atlasfusion/fusion/blend.py
   atlasfusion/fusion/candidates.py
+  atlasfusion/fusion/corrector.py
   atlasfusion/fusion/evidence.py
   atlasfusion/fusion/expansion.py
+  atlasfusion/fusion/features.py
   atlasfusion/fusion/fuse.py
   atlasfusion/fusion/gwv.py
   atlasfusion/fusion/habits.py
@@ -194,6 +212,7 @@ set(MODULE_SCRIPTS
 
 set(MODULE_DATA
   atlasfusion/evaluation/templates/case.html
+  atlasfusion/evaluation/templates/evaluation.html
   atlasfusion/evaluation/templates/page.html
   )
 

@@ -1,4 +1,4 @@
-"""Running the engine on a scan. The worker keeps its registration, so fusing again starts nothing and copies nothing."""
+"""Running the engine on a scan. The worker keeps its registration, so fusing again copies nothing."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import slicer
 from slicer.i18n import tr as _
 
 from atlasfusion.atlas import Atlas
+from atlasfusion.errors import InputError
 from atlasfusion.grid import Grid
 from atlasfusion.progress import SILENT, Progress
 from atlasfusion.worker.protocol import Fuse, Register, StageAtlas, WarpedImage
@@ -24,19 +25,20 @@ from MultiAtlasFusionLib.Scene.Geometry import rigidToWorld
 from MultiAtlasFusionLib.Scene.Hardening import volumeInWorld
 from MultiAtlasFusionLib.Scene.Nodes import inScene
 from MultiAtlasFusionLib.Scene.Segmentations import readLabels
-from MultiAtlasFusionLib.Scene.Volumes import DICOM_UIDS, addVolume, copyWindow
+from MultiAtlasFusionLib.Scene.Volumes import DICOM_UIDS, addVolume, copyWindow, readVolume
 from MultiAtlasFusionLib.Scene.Watching import stateOf
 
 
 @dataclass(frozen=True)
 class _Kept:
-    """The registration in the worker: what it was made from, the node whose voxels it is on, and their world grid."""
+    """The registration in the worker: what it was made from, the node whose voxels it is on, and where they lie."""
 
     keys: list[object]
     mirrored: bool
     target: slicer.vtkMRMLScalarVolumeNode
     image: slicer.vtkMRMLScalarVolumeNode
-    grid: Grid
+    world: Grid
+    own: Grid
 
     def serves(self, key: object, mirrored: bool) -> bool:
         return key in self.keys and (self.mirrored or not mirrored) and inScene(self.image)
@@ -62,13 +64,15 @@ class Contouring:
         worker, kept = yield from self._registered(inputs, progress.part(0, 0.8))
         rest = progress.part(0 if kept is before else 0.8, 1)
         contours = yield from worker.run(Fuse(inputs.settings, inputs.exclude), rest.part(0, 0.9))
+        if not inScene(kept.image) or not readVolume(kept.image).grid.matches(kept.own):
+            raise InputError(_("The scan was changed while it was being contoured. Press Apply again."))
         rest(0.9, _("Loading the result"))
         return (yield from loadCase(contours, inputs, kept.image))
 
     def warpedImage(self, case: Case, atlas: str, progress: Progress) -> Steps[slicer.vtkMRMLScalarVolumeNode]:
         worker, kept = yield from self._registered(case.inputs, progress)
         warped = yield from worker.run(WarpedImage(atlas))
-        return loadWarpedImage(warped, _("{atlas} warped").format(atlas=atlas), case, kept.grid)
+        return loadWarpedImage(warped, _("{atlas} warped").format(atlas=atlas), case, kept.world)
 
     def _registered(self, inputs: Inputs, progress: Progress) -> Steps[tuple[Worker, _Kept]]:
         target = inputs.target
@@ -79,6 +83,7 @@ class Contouring:
         if worker is not None and worker.alive and kept is not None and kept.serves(key, mirrored):
             return worker, kept
         self.forget()
+        own, rigid = readVolume(target).grid, rigidToWorld(target) is not None
         # Started first, so that it loads its libraries while the scan is copied.
         worker = self.worker = startWorker()
         try:
@@ -91,12 +96,12 @@ class Contouring:
             self.forget()
             raise
         imageNode = target
-        if rigidToWorld(target) is None:
-            imageNode = addVolume(image, _("{scan} resampled").format(scan=target.GetName()))
+        if not rigid:
+            imageNode, own = addVolume(image, _("{scan} resampled").format(scan=target.GetName())), image.grid
             for attribute in (DICOM_UIDS, PHANTOM_ATTRIBUTE):
                 imageNode.SetAttribute(attribute, target.GetAttribute(attribute))
             copyWindow(target, imageNode)
-        self._kept = _Kept([key, (stateOf(imageNode), *key[1:])], mirrored, target, imageNode, image.grid)
+        self._kept = _Kept([key, (stateOf(imageNode), *key[1:])], mirrored, target, imageNode, image.grid, own)
         return worker, self._kept
 
 
@@ -126,6 +131,7 @@ def _keyOf(inputs: Inputs) -> Steps[tuple[object, ...]]:
     kind = inputs.settings.registration
     if inputs.fromScene:
         return stateOf(inputs.target), kind, [stateOf(node) for pair in inputs.pairs for node in pair]
+    assert inputs.library is not None
     return stateOf(inputs.target), kind, (yield from background(_filesIn, inputs.library))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import qt
 
 from MultiAtlasFusionLib.Case import Case, Snapshot
-from MultiAtlasFusionLib.Jobs.Task import Task
+from MultiAtlasFusionLib.Jobs.Task import State, Task
 from MultiAtlasFusionLib.Record import RECORD_ATTRIBUTE
 from MultiAtlasFusionLib.Scene.Nodes import nodesOfClass
 from MultiAtlasFusionLib.Scene.Watching import stateOf
@@ -55,7 +55,9 @@ class Follower:
     def _look(self) -> None:
         before, self._seen = self._seen, {case: _stateOf(case) for case in self._cases}
         for case, state in self._seen.items():
-            if state == before.get(case):
+            # A job may be waiting for the refresh that is under way.
+            underWay = case in self._refreshes and self._refreshes[case][1].state is State.RUNNING
+            if state == before.get(case) and not underWay:
                 self.refresh(case)
 
 

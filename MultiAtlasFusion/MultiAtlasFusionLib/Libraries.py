@@ -39,7 +39,7 @@ def tend(job: TendLibrary, progress: Progress) -> Steps[LibraryState]:
 
 def addPair(library: Path, pair: Pair, progress: Progress, only: list[str] | None = None) -> Steps[LibraryState]:
     if only is None and pair[1].GetAttribute(RECORD_ATTRIBUTE):
-        raise InputError(_('These contours are automatic. Review them, and use "Add reviewed case".'))
+        raise InputError(_('These contours are automatic. Review them, and use "Add this case".'))
     atlas = yield from sceneAtlas("", *pair, progress.part(0, 0.2))
     atlas = atlas if only is None else Atlas("", atlas.image, atlas.labels.only(only))
     return (yield from tend(TendLibrary(library, add_atlas=atlas), progress.part(0.2, 1)))

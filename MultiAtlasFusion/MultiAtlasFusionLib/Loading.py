@@ -35,7 +35,7 @@ def loadCase(contours: Contours, inputs: Inputs, imageNode: slicer.vtkMRMLScalar
         replace(inputs, target=imageNode).saveIn(case.node)
         yield from addSegments(case.node, Segmentation(own, contours.segmentation.segments), ids)
         _addAgreement(case, _inOwnFrame(contours.agreement, world, own))
-        yield
+        yield None
         Record(entries, world.affine.tolist(), contours.fits, contours.notes, contours.record).saveIn(case.node)
     except BaseException:
         case.remove()

@@ -125,7 +125,7 @@ class Logic:
         return self.start(steps)
 
     def contour(self, inputs: Inputs) -> Task[Case]:
-        """Add a new result to the scene. The atlases are registered only if the last run's registration does not fit."""
+        """Add a new result to the scene. It registers only if the last registration does not fit."""
         if reason := whyNotRunnable(inputs):
             raise InputError(reason)
 

@@ -21,7 +21,7 @@ RECORD_ATTRIBUTE = "MultiAtlasFusion.Record"
 
 @dataclass(frozen=True)
 class Review:
-    """Holds only while the structure's digest is the one that was reviewed. So an edit clears it, and Undo restores it."""
+    """Holds only while the structure has this digest. So an edit clears it, and Undo restores it."""
 
     who: str
     when: str
@@ -62,7 +62,7 @@ class Entry:
 
     @classmethod
     def fromJson(cls, data: dict[str, Any]) -> Entry:
-        nested = {
+        nested: dict[str, Any] = {
             "now": Assessment.from_json(data["now"]),
             "automatic": data["automatic"] and Assessment.from_json(data["automatic"]),
             "lastReview": data["lastReview"] and Review(**data["lastReview"]),
@@ -72,7 +72,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Record:
-    """`entries` are by segment id, and outlive their segments for Undo. `affine` is the grid that they were measured on."""
+    """`entries` are by segment id, and outlive their segments for Undo. They were measured on `affine`."""
 
     entries: dict[str, Entry]
     affine: list[list[float]]

@@ -45,8 +45,6 @@ def runSelfTest(test: TestCase, logic: Logic) -> None:
         report = Path(folder) / "report.html"
         logic.export(case, report).wait()
         test.assertIn("Self-test", report.read_text(encoding="utf-8"))
-    logic.onChange.remove(panel.update)
-    panel.widget.deleteLater()
 
 
 def _checkStatistics(test: TestCase, case: Case) -> None:

@@ -2,7 +2,7 @@
 
 It is written as a generator. The generator's own code runs on the main thread, and may use the scene.
 `yield from background(...)` runs a function on a thread, which must touch neither the scene nor Qt nor the log.
-A bare `yield` lets the application breathe. Cancelling closes the generator, so its `finally` clauses clean up.
+`yield None` lets the application breathe. Cancelling closes the generator, so its `finally` clauses clean up.
 """
 
 from __future__ import annotations
@@ -11,9 +11,9 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Generator
-from concurrent.futures import Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from enum import Enum, auto
-from functools import partial
+from functools import cache, partial
 from typing import Any, Generic, ParamSpec, TypeVar
 
 import qt
@@ -29,7 +29,7 @@ Steps = Generator[Callable[[], Any] | None, Any, T]
 # Slicer's event loop keeps the GIL while idle, so a thread only runs while the timer's slot waits for it.
 WAIT_S = 0.01
 
-_running: set[Task[Any]] = set()
+_running: list[Task[Any]] = []
 
 
 class State(Enum):
@@ -69,10 +69,8 @@ class Task(Generic[T]):
         self._steps = steps(Progress(self._report))
         self._pending: Future[Any] | None = None
         self._stepping = False
-        self._timer = qt.QTimer()
-        self._timer.connect("timeout()", self._tick)
-        self._timer.start(0)
-        _running.add(self)
+        _running.append(self)
+        _timer().start(0)
 
     @property
     def elapsedSeconds(self) -> float:
@@ -87,7 +85,7 @@ class Task(Generic[T]):
     def wait(self) -> T:
         """Block until the task has ended, and return its value. Raises `TaskFailed` or `Cancelled`."""
         while self.state is State.RUNNING:
-            self._tick()
+            _advanceAll()
         if self.state is State.FAILED:
             raise self.error
         if self.state is State.CANCELLED:
@@ -97,8 +95,7 @@ class Task(Generic[T]):
     def joined(self) -> Steps[T]:
         """Wait for this task from within another."""
         while self.state is State.RUNNING:
-            self._tick()
-            yield
+            yield None
         return self.wait()
 
     def _report(self, fraction: float, message: str) -> None:
@@ -106,11 +103,11 @@ class Task(Generic[T]):
             raise Cancelled
         self.fraction, self.message = fraction, message
 
-    def _tick(self) -> None:
+    def _advance(self) -> None:
         # Slicer may process events from within a scene call.
         if self._stepping or self.state is not State.RUNNING:
             return
-        if self._pending is None or wait([self._pending], WAIT_S).done:
+        if self._pending is None or self._pending.done():
             self._step()
         if self.state is not State.RUNNING:
             self._end()
@@ -140,13 +137,27 @@ class Task(Generic[T]):
             self._stepping = False
 
     def _end(self) -> None:
-        self._timer.stop()
-        self._timer.disconnect("timeout()", self._tick)
+        _running.remove(self)
         self._steps.close()
         self._pending = None
-        _running.discard(self)
         for callback in self.onEnd:
             callback()
+
+
+@cache
+def _timer() -> qt.QTimer:
+    """One for all tasks, and never deleted: PythonQt may not survive a timer's deletion within its own slot."""
+    timer = qt.QTimer()
+    timer.connect("timeout()", _advanceAll)
+    return timer
+
+
+def _advanceAll() -> None:
+    wait([task._pending for task in _running if task._pending is not None], WAIT_S, FIRST_COMPLETED)
+    for task in list(_running):
+        task._advance()
+    if not _running:
+        _timer().stop()
 
 
 def _onThread(work: Callable[[], T]) -> Future[T]:

@@ -47,7 +47,7 @@ def volumeInWorld(node: slicer.vtkMRMLScalarVolumeNode, progress: Progress) -> S
         points = transformed(fromWorld, grid.to_mm(list(product([k], rows, columns))))
         lattice.append(source.grid.to_index(points).T.reshape(3, len(rows), len(columns)))
         progress(0.5 * k / depth, message)
-        yield
+        yield None
     spread = _spreading(rows, height), _spreading(columns, width).T
     return (yield from background(_resampled, source.array, grid, lattice, spread, progress.part(0.5, 1), message))
 

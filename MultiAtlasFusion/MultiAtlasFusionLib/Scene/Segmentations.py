@@ -105,7 +105,7 @@ def addSegments(
 ) -> Steps[None]:
     """Add segments that lie in the node's own frame, in order, under the ids given for their names."""
     layers = yield from background(_numberedLayers, segmentation)
-    places = {}
+    places: dict[str, tuple[slicer.vtkOrientedImageData, int]] = {}
     for layer, array in layers:
         image = _oriented(array, layer.grid, layer.box)
         places |= {segment.name: (image, segment.structure.value) for segment in layer.segments}
@@ -119,7 +119,7 @@ def addSegments(
         segment.SetLabelValue(number)
         segment.AddRepresentation(LABELMAP, image)
         node.GetSegmentation().AddSegment(segment, ids[structure.name])
-        yield
+        yield None
 
 
 def _numberedLayers(segmentation: Segmentation) -> list[tuple[Segmentation, np.ndarray]]:

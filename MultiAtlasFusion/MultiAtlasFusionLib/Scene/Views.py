@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import slicer
-from numpy.typing import ArrayLike
 
 from MultiAtlasFusionLib.Scene.Geometry import swapped, transformBetween, transformed
 
 OVERLAY_OPACITY = 0.5
 
 
-def jumpTo(pointLps: ArrayLike, frame: slicer.vtkMRMLTransformNode | None) -> None:
+def jumpTo(pointLps: tuple[float, float, float], frame: slicer.vtkMRMLTransformNode | None) -> None:
     """Move every slice view through a point that lies under the transform `frame`."""
     right, anterior, superior = swapped(transformed(transformBetween(frame, None), [pointLps]))[0]
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):

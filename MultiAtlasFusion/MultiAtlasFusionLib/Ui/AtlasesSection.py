@@ -53,7 +53,7 @@ class AtlasesSection:
         inputs, fits = case.inputs, {fit.name: fit for fit in sorted(case.record.fits, key=lambda fit: -fit.quality)}
         self._table.show([_row(case, fit, fit.name in inputs.exclude) for fit in fits.values()])
         selected = fits.get(self._selected)
-        self._remarks.show(selected and _remarks(selected), warning=True)
+        self._remarks.show(_remarks(selected) if selected else None, warning=True)
         blocked = self.runner.whyNot or whyNotRunnable(inputs) or _whyNotAsBefore(case)
         self._fuse.block(blocked or (None if self._table.ticked else _("Tick at least one atlas.")))
         unusable = None if selected and not selected.left_out else _("Select an atlas that was not left out.")

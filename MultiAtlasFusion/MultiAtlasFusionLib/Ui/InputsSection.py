@@ -87,6 +87,9 @@ class InputsSection:
     def _onTarget(self, node: slicer.vtkMRMLScalarVolumeNode | None) -> None:
         self._logic.setInputs(target=node)
         self.runner.clear()
+        # Never leave contours showing over another patient's scan.
+        for case in self._logic.cases:
+            case.node.SetDisplayVisibility(case == self._logic.case and case.image is node)
         if node is not None:
             Desktop.showInSliceViews(node)
 
@@ -109,7 +112,7 @@ class InputsSection:
 
     def _onPhantom(self) -> None:
         def loaded(pair: Pair) -> str:
-            Desktop.showInSliceViews(pair[0])
+            self._onTarget(pair[0])
             return _("The phantom and its atlases are ready. Press Apply.")
 
         self.runner.run(self._logic.loadPhantom, loaded)

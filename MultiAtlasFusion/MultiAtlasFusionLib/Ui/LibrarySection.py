@@ -41,7 +41,7 @@ class LibrarySection:
             _("Add from scene..."), _("Add a scan and its contours from this scene."), self._onAddPair
         )
         self._fromCase = Button(
-            _("Add reviewed case..."), _("Add this scan, with the structures marked as reviewed."), self._onAddCase
+            _("Add this case..."), _("Add this scan, with the structures marked as reviewed."), self._onAddCase
         )
         self._names = Button(_("Confirm names..."), _("Say what each unclear name means."), self._onNames)
         self._check = Button(

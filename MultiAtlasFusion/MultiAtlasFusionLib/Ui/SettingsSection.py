@@ -67,7 +67,7 @@ class SettingsSection:
     def _onEdit(self, *_value: object) -> None:
         shown = self._read()
         # What is hidden must not act.
-        hidden = dict.fromkeys(_OF_METHODS - set(METHODS[shown.method].options))
+        hidden: dict[str, Any] = dict.fromkeys(_OF_METHODS - set(METHODS[shown.method].options))
         self._logic.setInputs(settings=replace(shown, **hidden))
 
 

@@ -12,12 +12,12 @@ import qt
 import slicer
 
 # Without it, a long node name would widen the whole panel.
-_COMBO_CHARACTERS = 10
+_COMBO_CHARACTERS = 7
 
 
 def plainTip(text: str) -> str:
     """Qt guesses whether a tooltip is rich text, so make it so, and escape it. That also wraps it."""
-    return f"<p>{html.escape(text)}</p>"
+    return f"<p>{html.escape(text, quote=False)}</p>"
 
 
 def withTip(widget: qt.QWidget, tip: str) -> qt.QWidget:

@@ -1,4 +1,4 @@
-"""What each job does. The engine is imported late: installing must work without it, and exporting need not wait for it."""
+"""What each job does. The engine is imported late, since installing must work without it."""
 
 from __future__ import annotations
 

@@ -6,11 +6,10 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import qt
 import slicer
 import vtk
 from vtk.util.numpy_support import vtk_to_numpy
-
-from slicer_host import pythonqt, scripted
 
 VIEWS = {"Red": "Axial", "Yellow": "Sagittal", "Green": "Coronal"}
 VIEW_PIXELS = 420
@@ -22,7 +21,6 @@ class Host:
     def __init__(self, folder):
         os.environ["QT_QPA_PLATFORM"] = "offscreen"
         self.folder = folder
-        self.qt = qt = pythonqt.install()
         self.errors = []
         # PyQt aborts on an exception in a slot, where Slicer prints it.
         sys.excepthook = lambda kind, error, trace: self.errors.append(error)
@@ -37,13 +35,12 @@ class Host:
         qt.QStandardPaths = SimpleNamespace(GenericDataLocation=0, writableLocation=lambda _: str(self.data_location))
         qt.QDesktopServices = SimpleNamespace(openUrl=lambda url: self.opened.append(Path(url.toLocalFile())))
         qt.QFileDialog = SimpleNamespace(getExistingDirectory=self._choose, getSaveFileName=self._choose)
-        sys.modules["slicer.ScriptedLoadableModule"] = sys.modules["slicer.i18n"] = scripted
         self._make_scene()
         self._make_services()
         self.use_python(sys.executable)
 
     def use_python(self, python):
-        """Put a PythonSlicer on the path. As in Slicer, it is a launcher: Python is its child, and any crash gives 1."""
+        """Put a PythonSlicer on the path. As in Slicer, Python is its child, and any crash gives status 1."""
         launcher = self.folder / "bin" / "PythonSlicer"
         launcher.parent.mkdir(exist_ok=True)
         launcher.write_text(f'#!/bin/sh\n{shlex.quote(str(python))} "$@" || exit 1\n')

@@ -11,7 +11,6 @@ from PyQt5 import QtCore, QtGui, QtWidgets
 
 QObject = QtCore.QObject
 _plain_get = QObject.__getattribute__
-_relays = {}
 
 
 def _is_property(owner, name):
@@ -32,12 +31,7 @@ def _connect(owner, signature, slot):
         raise ValueError(f"{type(owner).__name__} has no signal {signature}")
     name, arguments = signature.removesuffix(")").split("(")
     count = len(arguments.split(",")) if arguments else 0
-    _relays[id(owner), signature, slot] = getattr(owner, name).connect(lambda *given: slot(*given[:count]))
-    return True
-
-
-def _disconnect(owner, signature, slot):
-    getattr(owner, signature.split("(")[0]).disconnect(_relays.pop((id(owner), signature, slot)))
+    getattr(owner, name).connect(lambda *given: slot(*given[:count]))
     return True
 
 
@@ -46,5 +40,4 @@ def install():
     for part in (QtCore, QtGui, QtWidgets):
         vars(module).update({name: value for name, value in vars(part).items() if name.startswith("Q")})
     QObject.__getattribute__, QObject.__setattr__ = _get, _set
-    QObject.connect, QObject.disconnect = _connect, _disconnect
-    return module
+    QObject.connect = _connect

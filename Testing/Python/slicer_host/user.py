@@ -8,7 +8,7 @@ from PyQt5.QtTest import QTest
 
 PANEL_WIDTH = 420
 # Generous, since a first run compiles.
-PATIENCE_S = 300
+PATIENCE_S = 180
 
 
 class User:

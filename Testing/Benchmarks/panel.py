@@ -1,0 +1,150 @@
+"""The panel at clinical size, through real clicks: how long each step takes, and how long Slicer stops answering."""
+
+import argparse
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+sys.path[:0] = [str(Path(__file__).resolve().parents[2] / part) for part in ("MultiAtlasFusion", "Testing/Python")]
+
+import slicer_host  # noqa: F401  It provides the modules that the rest import.
+
+# isort: split
+import numpy as np
+import psutil
+import qt
+import SimpleITK as sitk
+import slicer
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.box import Box
+from atlasfusion.formats.volumes import from_sitk, read_volume, to_sitk
+from atlasfusion.library.open import open_library
+from atlasfusion.library.write import write_library
+from MultiAtlasFusionLib.Jobs.Packages import packagesFolder
+from slicer_host import scenes
+from slicer_host.application import Host
+from slicer_host.user import User
+
+SIZE = 512, 512, 160
+STRUCTURES, ATLASES = ("Structure", "cc"), ("Atlas", "Fit")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--library", type=Path, help="where to keep the enlarged atlases between runs")
+    arguments = parser.parse_args()
+    data = arguments.data / "headneck"
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        library = arguments.library or folder / "library"
+        if not library.exists():
+            small = open_library(data / "atlases")
+            write_library(library, map(enlarged_atlas, map(small.load, small.names)), small.structures, compress=False)
+        host = Host(folder)
+        sys.excepthook = sys.__excepthook__
+        packagesFolder().mkdir(parents=True)
+        target = enlarged(read_volume(data / "targets" / open_library(data / "targets").names[0]))
+        scan = scenes.add_dicom_scan(host, target, folder / "dicom")
+        user = User(host)
+        user.run("Choose...", path=library)
+        print(f"{'':44}{'seconds':>8}{'longest freeze, ms':>20}")
+        run_and_fuse_again(user)
+        review_and_export(user, host, folder)
+        cancel(user)
+        slicers_own_import(user.logic.case)
+        corners = scan_corners(target)
+        scan.SetAndObserveTransformNodeID(scenes.bend(corners, np.random.default_rng(0).uniform(-5, 5, (8, 3))).GetID())
+        with timed("Apply, under a non-linear transform"):
+            user.run("Apply")
+        user.leave()
+
+
+def run_and_fuse_again(user):
+    with timed("Apply, from the click to the loaded result"):
+        user.run("Apply")
+    assert user.logic.case is not None, user.text
+    worker = psutil.Process(user.logic.contouring.worker.pid)
+    print(f"{'  the idle worker holds, MB':44}{worker.memory_info().rss / 1e6:8.0f}")
+    user.unfold("Atlases", "Settings")
+    user.click_row(ATLASES, list(user.rows(*ATLASES))[-1], tick=True)
+    for method in ("Majority voting", "Global weighted voting", "Local weighted voting", "Automatic"):
+        user.choose("votes are weighed", method)
+        with timed(f"Fuse again: {method}"):
+            user.run("Fuse again")
+    with timed("Overlay a warped atlas"):
+        user.run("Overlay")
+
+
+def review_and_export(user, host, folder):
+    case, name = user.logic.case, next(iter(user.rows(*STRUCTURES)))
+    with timed("Click a structure"):
+        user.click_row(STRUCTURES, name)
+    box = user.logic.current(case).segmentation.by_name[name].box
+    scenes.paint(host.editor_logic(), case.node, name, case.image, Box.at(box.start, (3, 20, 20)))
+    with timed("Statistics after an edit"):
+        user.until(lambda: user.rows(*STRUCTURES)[name][2] == "Edited")
+    user.logic.current(case)
+    with timed("3D surfaces"):
+        user.click("Show in 3D")
+        user.wait()
+    with timed("Export an RTSTRUCT"):
+        user.run("Export...", answer="Export anyway", path=folder / "plan.dcm")
+    assert (folder / "plan.dcm").exists(), user.text
+    user.choose("What to write", "Case report, one page")
+    with timed("Export the case report"):
+        user.run("Export...", path=folder / "case.html")
+    assert (folder / "case.html").exists(), user.text
+
+
+def cancel(user):
+    user.logic.contouring.forget()
+    user.click("Apply")
+    user.until(lambda: user.logic.task.fraction > 0.4)
+    worker = user.logic.contouring.worker
+    with timed("Cancel, until worker and files are gone"):
+        user.click("Cancel")
+        user.until(lambda: not worker.folder.exists() and not psutil.pid_exists(worker.pid))
+
+
+def slicers_own_import(case):
+    """The peer: the usual way to load a result, which a module calls on the main thread."""
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLSegmentationNode")
+    with timed("Peer: Slicer's own import of that labelmap"):
+        slicer.vtkSlicerSegmentationsModuleLogic.ImportLabelmapToSegmentationNode(case.labelmaps[0], node)
+
+
+@contextmanager
+def timed(what):
+    """A freeze is a gap between the beats of a timer on the main thread."""
+    beats, timer = [time.perf_counter()], qt.QTimer()
+    timer.connect("timeout()", lambda: beats.append(time.perf_counter()))
+    timer.start(1)
+    yield
+    timer.stop()
+    beats.append(time.perf_counter())
+    print(f"{what:44}{beats[-1] - beats[0]:8.2f}{1000 * np.diff(beats).max():20.0f}", flush=True)
+
+
+def scan_corners(volume):
+    return volume.grid.corners_mm() * (-1, -1, 1)
+
+
+def enlarged(volume):
+    image = to_sitk(volume)
+    spacing = np.multiply(image.GetSpacing(), image.GetSize()) / SIZE
+    origin = image.TransformContinuousIndexToPhysicalPoint((spacing / image.GetSpacing() / 2 - 0.5).tolist())
+    geometry = {"outputOrigin": origin, "outputSpacing": spacing.tolist(), "outputDirection": image.GetDirection()}
+    return from_sitk(sitk.Resample(image, SIZE, **geometry))
+
+
+def enlarged_atlas(atlas):
+    image = enlarged(atlas.image)
+    return Atlas(atlas.name, image, atlas.labels.on(image.grid))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,97 @@
+"""Building and checking a library from the panel."""
+
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+
+from atlasfusion.formats.atomic import staging_prefix
+from atlasfusion.formats.labels import write_labels
+from atlasfusion.formats.volumes import read_volume
+from atlasfusion.library.open import open_library
+from atlasfusion.segmentation import Segmentation
+from atlasfusion.volume import Volume
+from dicom_series import write_dicom_series
+from slicer_host import scenes
+
+COVERAGE = "Structure", "Atlases"
+LEVEL, OTHER = "LN_Neck_III_L", "LN_Neck_IV_L"
+
+
+def renamed(labels, names):
+    segments = (replace(s, structure=replace(s.structure, name=names.get(s.name, s.name))) for s in labels.segments)
+    return Segmentation(labels.grid, tuple(segments))
+
+
+def test_a_library_is_built_from_dicom_the_scene_and_a_reviewed_case(user, subject, atlases, tmp_path):
+    folder, exports = tmp_path / "library", tmp_path / "exports"
+    user.unfold("Library")
+    assert "Make a new library" in user.button("Add from DICOM...").toolTip
+    user.run("New library...", path=folder)
+    assert user.logic.inputs.library == folder
+
+    write_dicom_series(atlases[0].image, exports)
+    write_labels(renamed(atlases[0].labels, {LEVEL: "Level III"}), exports / "rs.dcm", image=read_volume(exports))
+    user.run("Add from DICOM...", path=exports)
+    assert "Added atlas_001" in user.text
+    assert "Unclear names, not used until confirmed: 1" in user.text
+
+    def answer():
+        user.choose("What the name means", LEVEL)
+        user.click("Save")
+
+    assert "does not say which side" in user.run("Confirm names...", answer=answer)
+    assert user.rows(*COVERAGE)[LEVEL] == ["1 / 1", "✓"]
+
+    swapped = renamed(atlases[1].labels, {OTHER: "LN_Neck_IV_R", "LN_Neck_IV_R": OTHER})
+    scenes.add_contours(swapped, scenes.add_scan(atlases[1].image))
+    user.breathe()
+    user.run("Add from scene...", answer="Add to library")
+
+    scenes.add_result(user.logic, subject)
+    user.breathe()
+    assert "Mark at least one" in user.button("Add this case...").toolTip
+    user.type("Who is reviewing", "Reviewer A")
+    user.click_row(("Structure", "cc"), LEVEL)
+    user.click("Mark reviewed")
+    assert "still shows a face" in user.run("Add this case...", answer="Add to library")
+    assert user.rows(*COVERAGE)[OTHER] == ["2 / 3", "✓", "✓", ""]
+    added = open_library(folder).load("atlas_003").labels.on(subject.image.grid)
+    assert np.array_equal(added.by_name[LEVEL].mask, subject.labels.by_name[LEVEL].mask)
+
+    user.run("Check")
+    assert "atlas_002: " in user.text
+    assert "atlas_001: " not in user.text
+
+
+@pytest.mark.parametrize(("kind", "message"), [("result", "These contours are automatic"), ("numbers", "but no name")])
+def test_unreviewed_or_unnamed_contours_do_not_enter_a_library(user, subject, library, kind, message):
+    if kind == "result":
+        scenes.add_result(user.logic, subject)
+    else:
+        scenes.add_scan(subject.image)
+        scenes.add_scan(Volume(subject.labels.labelmap(), subject.image.grid), "Labels", "vtkMRMLLabelMapVolumeNode")
+    user.run("Choose...", path=library)
+    user.unfold("Library")
+    user.run("Add from scene...", answer="Add to library")
+    assert message in user.text
+    assert len(open_library(library).names) == 3
+
+
+def test_commissioning_opens_its_report_and_cancel_leaves_no_draft(user, host, library, tmp_path, temporary):
+    report = tmp_path / "report"
+    user.run("Choose...", path=library)
+    user.unfold("Library")
+    host.chosen_paths[:] = [report]
+    user.click("Commission...", answer="Choose a folder for the report...")
+    user.until(lambda: user.logic.task.fraction > 0)
+    (worker,) = [child for child in psutil.Process().children(recursive=True) if not child.children()]
+    draft = report / f"{staging_prefix(worker.pid)}x"
+    draft.mkdir(parents=True)
+    user.click("Cancel")
+    user.until(lambda: not draft.exists(), seconds=20)
+
+    user.run("Commission...", answer="Choose a folder for the report...", path=report)
+    (opened,) = host.opened
+    assert LEVEL in opened.read_text(encoding="utf-8")

@@ -1,0 +1,225 @@
+"""Edits, marks, merging and comparing, on a result that needs no engine."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import slicer
+from PyQt5 import QtWidgets
+from PyQt5.QtCore import Qt
+
+from atlasfusion.atlas import Atlas
+from atlasfusion.box import Box
+from atlasfusion.segmentation import Segmentation, Structure
+from slicer_host import scenes
+from slicer_host.user import PANEL_WIDTH
+
+STRUCTURES = "Structure", "cc"
+LEVEL, OTHER = "LN_Neck_III_L", "LN_Neck_IV_L"
+CORNER = Box((1, 1, 1), (3, 3, 3))
+EVERYTHING = "Settings", "Advanced", "Atlases", "Merge levels", "Compare", "Library"
+
+
+@pytest.fixture
+def case(user, subject):
+    case = scenes.add_result(user.logic, subject)
+    user.breathe()
+    user.type("Who is reviewing", "Reviewer A")
+    return case
+
+
+def status(user, name):
+    return user.rows(*STRUCTURES).get(name, [None])[-1]
+
+
+def mark(user, name):
+    user.click_row(STRUCTURES, name)
+    user.click("Mark reviewed")
+
+
+def relabelled(subject, structures):
+    segments = (replace(s, structure=new) for s, new in zip(subject.labels.segments, structures, strict=False))
+    return Atlas("", subject.image, Segmentation(subject.image.grid, tuple(segments)))
+
+
+def column(case, name):
+    cells = case.table.GetTable().GetColumnByName(name)
+    return [cells.GetValue(row) for row in range(cells.GetNumberOfValues())]
+
+
+def test_values_names_and_colours_are_kept_through_a_saved_scene(user, subject, tmp_path):
+    names = "=1+1", "<b>x</b>", "../é;%颈 \"a\" & 'b'"
+    structures = [Structure(name, value, (10, 200, 30)) for name, value in zip(names, (3, 1017, 70000), strict=True)]
+    odd = relabelled(subject, structures)
+    scenes.add_result(user.logic, odd)
+    scenes.reopen(tmp_path / "scene.mrb")
+    case = user.logic.case
+    assert np.array_equal(slicer.util.arrayFromVolume(case.labelmaps[0]), odd.labels.labelmap())
+    assert case.labelmaps[0].GetDisplayNode().GetColorNode().GetColorName(1017) == "<b>x</b>"
+    assert user.logic.current(case).segmentation.structures == tuple(structures)
+    assert not any(entry.edited for entry in case.entries.values())
+    assert column(case, "value") == [3, 1017, 70000]
+    user.breathe()
+    user.click_row(STRUCTURES, "<b>x</b>")
+    (label,) = [one for one in user.visible(QtWidgets.QLabel) if "<b>x</b>" in one.text]
+    assert label.textFormat == Qt.PlainText
+    assert "&lt;b&gt;x" in user.table(STRUCTURES).selectedItems()[0].toolTip()
+
+
+def test_an_edit_clears_only_the_marks_that_it_touches_and_undo_restores_them(user, host, case, subject):
+    for name in (LEVEL, OTHER, "LN_Neck_IV_R"):
+        mark(user, name)
+    editor, other = host.editor_logic(), subject.labels.by_name[OTHER]
+    scenes.paint(
+        editor, case.node, LEVEL, case.image, Box.at(np.add(other.box.start, np.array(other.box.shape) // 2), 2)
+    )
+    user.until(lambda: status(user, LEVEL) == "Edited", seconds=20)
+    assert (status(user, OTHER), status(user, "LN_Neck_IV_R")) == ("Edited", "✓ Reviewed")
+    value, mask = subject.labels.by_name[LEVEL].structure.value, scenes.mask_of(case.node, LEVEL, case.image)
+    assert np.array_equal(slicer.util.arrayFromVolume(case.labelmaps[0]) == value, mask)
+    assert column(case, "voxels")[column(case, "name").index(LEVEL)] == mask.sum()
+    editor.Undo()
+    user.until(lambda: status(user, LEVEL) == status(user, OTHER) == "✓ Reviewed", seconds=20)
+
+
+def test_a_mark_set_right_after_an_edit_is_for_the_edited_contour(user, host, case):
+    user.click_row(STRUCTURES, LEVEL)
+    scenes.paint(host.editor_logic(), case.node, LEVEL, case.image, CORNER)
+    user.click("Mark reviewed")
+    user.logic.current(case, force=True)
+    user.breathe()
+    assert status(user, LEVEL) == "✓ Reviewed"
+    assert "2 pieces" in user.text
+    user.click("Remove mark")
+    assert status(user, LEVEL) == "Edited"
+
+
+def test_renaming_adding_and_removing_segments_are_followed(user, host, case):
+    mark(user, LEVEL)
+    segments = case.node.GetSegmentation()
+    segments.GetSegment(scenes.segment_id(case.node, LEVEL)).SetName("LN_Neck_III_R2")
+    segments.RemoveSegment(scenes.segment_id(case.node, OTHER))
+    segments.AddEmptySegment("", "GTV")
+    scenes.paint(host.editor_logic(), case.node, "GTV", case.image, CORNER)
+    user.until(lambda: status(user, "GTV") == "Added", seconds=20)
+    assert status(user, "LN_Neck_III_R2") == "Edited"
+    assert OTHER not in user.rows(*STRUCTURES)
+    assert np.count_nonzero(slicer.util.arrayFromVolume(case.labelmaps[0]) == 11) == CORNER.voxels
+
+
+def test_a_result_that_nobody_touches_is_not_measured_again(user, case):
+    user.click_row(STRUCTURES, LEVEL)
+    user.click("Show in 3D")
+    assert user.logic.current(case) is user.logic.current(case)
+
+
+def test_levels_of_a_side_merge_and_the_merge_goes_out_of_date_with_them(user, host, case, subject):
+    user.unfold("Merge levels")
+    assert all(name.endswith("_L") for name in user.rows("Merge these"))
+    assert "Tick the levels" in user.button("Merge").toolTip
+    for name in (LEVEL, OTHER):
+        user.click_row(("Merge these",), name, tick=True)
+    user.type("Grows the merged", "5")
+    user.run("Merge")
+    merged, level, other = (scenes.mask_of(case.node, name, case.image) for name in ("CTVn_L", LEVEL, OTHER))
+    assert merged[level | other].all()
+    assert merged.sum() > 1.3 * (level | other).sum()
+    assert level.sum() == subject.labels.by_name[LEVEL].voxels
+    assert len(case.labelmaps) == 2
+    user.run("Merge")
+    assert 'cannot be called "CTVn_L"' in user.text
+
+    mark(user, "CTVn_L")
+    user.click("Edit")
+    inside = subject.labels.by_name[OTHER].box
+    scenes.paint(host.editor_logic(), case.node, LEVEL, case.image, inside)
+    user.until(lambda: status(user, "CTVn_L") == "⚠ Out of date", seconds=20)
+    assert scenes.mask_of(case.node, "CTVn_L", case.image).sum() == merged.sum()
+    assert "Merged before a level changed: CTVn_L" in user.click("Export...", answer="Cancel")
+    mark(user, "CTVn_L")
+    assert status(user, "CTVn_L") == "✓ Reviewed"
+
+
+def test_a_comparison_is_shown_until_the_contours_change(user, host, case, subject):
+    reference = scenes.add_contours(subject.labels.only([LEVEL, OTHER]), case.image, "Reference")
+    box = subject.labels.by_name[LEVEL].box
+    scenes.paint(
+        host.editor_logic(), reference, LEVEL, case.image, Box(box.start, (box.start[0] + 4, *box.stop[1:])), erase=True
+    )
+    expected = scenes.dice(*(scenes.mask_of(node, LEVEL, case.image) for node in (reference, case.node)))
+    user.unfold("Compare")
+    user.choose("of the same scan", "Reference")
+    user.run("Compare")
+    rows = user.rows("Structure", "Dice")
+    assert (rows[OTHER][0], rows[LEVEL][0], rows["LN_Neck_IV_R"][2]) == ("1.00", f"{expected:.2f}", "No reference")
+    assert expected < 0.95
+    scenes.paint(host.editor_logic(), case.node, LEVEL, case.image, CORNER)
+    user.until(lambda: "Tables module" not in user.text, seconds=20)
+    reference.SetAndObserveTransformNodeID(scenes.turn(0, (900, 0, 0)).GetID())
+    user.run("Compare")
+    assert "has no contours on this scan" in user.text
+
+
+def test_deleting_a_result_asks_and_takes_all_its_nodes(user, case):
+    user.click("Delete...", answer="Cancel")
+    assert user.logic.cases == [case]
+    user.click("Delete...", answer="Delete")
+    assert scenes.node_count() == 1
+    assert not slicer.util.getNodesByClass("vtkMRMLTableNode")
+    assert "Result:" not in user.text
+
+
+def test_deleted_nodes_do_no_harm(user, host, case):
+    for node in (case.table, case.agreement, *case.labelmaps):
+        slicer.mrmlScene.RemoveNode(node)
+    scenes.paint(host.editor_logic(), case.node, LEVEL, case.image, CORNER)
+    user.until(lambda: case.table and case.labelmaps, seconds=20)
+    slicer.mrmlScene.RemoveNode(case.image)
+    user.breathe()
+    assert "no longer in the scene" in user.text
+    slicer.mrmlScene.RemoveNode(case.node)
+    user.breathe()
+    assert "Result:" not in user.text
+
+
+def test_a_scene_from_a_newer_version_is_refused_and_left_as_it_is(user, case):
+    newer = json.dumps(json.loads(case.node.GetAttribute("MultiAtlasFusion.Record")) | {"version": 2})
+    case.node.SetAttribute("MultiAtlasFusion.Record", newer)
+    user.module.enter()
+    assert "saved by a newer MultiAtlasFusion" in user.text
+    assert not user.visible(QtWidgets.QPushButton)
+    assert case.node.GetAttribute("MultiAtlasFusion.Record") == newer
+
+
+def test_a_setting_that_is_hidden_does_not_act(user):
+    user.unfold("Settings", "Advanced")
+    user.choose("votes are weighed", "Local weighted voting")
+    user.type("radius of the window", "2.5")
+    assert user.logic.inputs.settings.radius_mm == 2.5
+    user.choose("votes are weighed", "Automatic")
+    assert user.logic.inputs.settings.radius_mm is None
+    user.type("MRF's weight", "0")
+    assert user.logic.inputs.settings.smoothness == 0
+    assert user.button("Settings").text == "Settings (changed)"
+    user.click("Restore defaults")
+    assert user.control(QtWidgets.QDoubleSpinBox, "MRF's weight").text == "Automatic"
+
+
+def test_the_first_view_is_small_and_everything_fits_and_explains_itself(user, subject, tmp_path):
+    shown = [button.text for button in user.visible(QtWidgets.QAbstractButton)]
+    assert sorted(shown) == ["Apply", "Choose...", "Library", "Load the phantom", "Settings"]
+    long = relabelled(subject, [Structure("Level " * 30, 1)])
+    scenes.add_result(user.logic, long, scenes.add_scan(subject.image, "Scan_" * 40))
+    user.run("Choose...", path=tmp_path / ("folder_" * 20))
+    user.unfold(*EVERYTHING)
+    user.click_row(STRUCTURES, "Level " * 30)
+    assert user.window.minimumSizeHint.width() <= PANEL_WIDTH
+    kinds = (
+        QtWidgets.QPushButton,
+        QtWidgets.QCheckBox,
+        QtWidgets.QComboBox,
+        QtWidgets.QDoubleSpinBox,
+        QtWidgets.QTableWidget,
+    )
+    assert all(len(control.toolTip) > 15 for control in user.window.findChildren(kinds))

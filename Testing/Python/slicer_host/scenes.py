@@ -1,0 +1,127 @@
+"""Things that tests put in the scene, and ways to look at it that share no code with the module."""
+
+import numpy as np
+import pydicom
+import slicer
+import vtk
+
+from atlasfusion.atlas import Fit
+from atlasfusion.measure.assessment import Assessment
+from atlasfusion.measure.statistics import measure_segment
+from atlasfusion.volume import Volume
+from atlasfusion.worker.protocol import Contours
+from dicom_series import write_dicom_series
+from MultiAtlasFusionLib.Inputs import Inputs
+from MultiAtlasFusionLib.Jobs.Task import Task
+from MultiAtlasFusionLib.Loading import loadCase
+from MultiAtlasFusionLib.Scene.Segmentations import addSegmentation, addSegments
+
+LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])
+
+
+def finish(steps):
+    return Task(lambda _progress: steps).wait()
+
+
+def add_scan(volume, name="CT", kind="vtkMRMLScalarVolumeNode"):
+    ijk_to_ras = LPS_TO_RAS @ volume.grid.affine[:, [2, 1, 0, 3]]
+    return slicer.util.addVolumeFromArray(np.array(volume.array), ijk_to_ras, name, kind)
+
+
+def add_dicom_scan(host, volume, folder):
+    """Leave things as the DICOM module does: files in its database, and their UIDs on the volume."""
+    files = {pydicom.dcmread(file).SOPInstanceUID: file for file in write_dicom_series(volume, folder)}
+    host.dicom_files.update(files)
+    node = add_scan(volume)
+    node.SetAttribute("DICOM.instanceUIDs", " ".join(files))
+    return node
+
+
+def add_contours(labels, scan, name="Contours"):
+    node = addSegmentation(name, scan)
+    finish(addSegments(node, labels, {name: name for name in labels.by_name}))
+    return node
+
+
+def add_result(logic, subject, scan=None):
+    """Load a subject's true labels as if a run had given them, for tests that need a result but no engine."""
+    scan = scan or add_scan(subject.image)
+    assessments = []
+    for index, segment in enumerate(subject.labels.segments):
+        of = measure_segment(segment, subject.image)
+        assessments.append(Assessment(segment.name, segment.structure.value, of, 0.9, index / 100, of.centroid_mm))
+    agreement = Volume(np.full(subject.image.grid.shape, 80, np.uint8), subject.image.grid)
+    contours = Contours(subject.labels, tuple(assessments), agreement, (Fit("one", 0.9),), (), {})
+    case = finish(loadCase(contours, Inputs(scan), scan))
+    logic.current(case)
+    return case
+
+
+def segment_id(node, name):
+    return node.GetSegmentation().GetSegmentIdBySegmentName(name)
+
+
+def mask_of(node, name, scan):
+    """Return a segment on a scan's voxels, through Slicer's own resampling and transforms."""
+    labelmap, ids = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLLabelMapVolumeNode"), vtk.vtkStringArray()
+    ids.InsertNextValue(segment_id(node, name))
+    assert slicer.vtkSlicerSegmentationsModuleLogic.ExportSegmentsToLabelmapNode(node, ids, labelmap, scan)
+    mask, colors = slicer.util.arrayFromVolume(labelmap) > 0, labelmap.GetDisplayNode().GetColorNode()
+    slicer.mrmlScene.RemoveNode(labelmap)
+    slicer.mrmlScene.RemoveNode(colors)
+    return mask
+
+
+def paint(editor, node, name, scan, box, *, erase=False):
+    """Apply a block-shaped brush stroke through Segment Editor's own logic."""
+    editor.SetSegmentationNode(node)
+    editor.SetSourceVolumeNode(scan)
+    editor.SetCurrentSegmentID(segment_id(node, name))
+    editor.UpdateReferenceGeometryImage()
+    editor.SaveStateForUndo()
+    brush, ijk_to_ras = slicer.vtkOrientedImageData(), vtk.vtkMatrix4x4()
+    scan.GetIJKToRASMatrix(ijk_to_ras)
+    brush.SetImageToWorldMatrix(ijk_to_ras)
+    brush.SetExtent([end for axis in (2, 1, 0) for end in (box.start[axis], box.stop[axis] - 1)])
+    brush.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
+    brush.GetPointData().GetScalars().Fill(1)
+    mode = editor.ModificationModeRemove if erase else editor.ModificationModeAdd
+    editor.ModifySegmentByLabelmap(node, segment_id(node, name), brush, mode, False, False)
+
+
+def add_transform(transform):
+    node = slicer.mrmlScene.AddNewNodeByClass("vtkMRMLTransformNode")
+    node.SetAndObserveTransformToParent(transform)
+    return node
+
+
+def turn(degrees=25, shift_mm=(40, -15, 200)):
+    transform = vtk.vtkTransform()
+    transform.Translate(shift_mm)
+    transform.RotateWXYZ(degrees, 0.2, 0.1, 1)
+    return add_transform(transform)
+
+
+def bend(corners_ras, shifts_mm):
+    source, target, spline = vtk.vtkPoints(), vtk.vtkPoints(), vtk.vtkThinPlateSplineTransform()
+    for corner, shift in zip(corners_ras, shifts_mm, strict=True):
+        source.InsertNextPoint(corner)
+        target.InsertNextPoint(np.add(corner, shift))
+    spline.SetBasisToR()
+    spline.SetSourceLandmarks(source)
+    spline.SetTargetLandmarks(target)
+    return add_transform(spline)
+
+
+def reopen(path):
+    assert slicer.mrmlScene.WriteToMRB(str(path))
+    slicer.mrmlScene.Clear()
+    assert slicer.mrmlScene.ReadFromMRB(str(path), True)
+
+
+def dice(first, second):
+    return 2 * np.count_nonzero(first & second) / (np.count_nonzero(first) + np.count_nonzero(second))
+
+
+def node_count():
+    return sum(map(slicer.mrmlScene.GetNumberOfNodesByClass, ("vtkMRMLVolumeNode", "vtkMRMLSegmentationNode")))
