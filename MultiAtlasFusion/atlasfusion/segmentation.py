@@ -76,21 +76,27 @@ class Segmentation:
         cls, labels: np.ndarray, grid: Grid, structures: Mapping[int, Structure] | None = None
     ) -> Segmentation:
         """Split whole-numbered `labels` by value. A value that `structures` lacks is named by its number."""
+        # Boxes come from the runs along rows, of which there are far fewer than voxels.
         occupied = Box.of_mask(labels)
         inside = labels[occupied.slices]
-        where = np.flatnonzero(inside)
-        found = inside.ravel()[where]
+        if not inside.size:
+            return cls(grid, ())
+        begins = np.ones(inside.shape, bool)
+        np.not_equal(inside[..., 1:], inside[..., :-1], out=begins[..., 1:])
+        starts = np.flatnonzero(begins)
+        first = np.column_stack(np.unravel_index(starts, inside.shape))
+        stop = first + 1
+        stop[:, 2] += np.diff(starts, append=inside.size) - 1
+        found = inside[tuple(first.T)]
         order = np.argsort(found, kind="stable")
-        values, firsts = np.unique(found[order], return_index=True)
+        values, groups = np.unique(found[order], return_index=True)
+        lows, highs = np.minimum.reduceat(first[order], groups), np.maximum.reduceat(stop[order], groups)
         segments = []
-        for value, flat in zip(map(int, values), np.split(where[order], firsts[1:]), strict=False):
-            indices = np.unravel_index(flat, inside.shape)
-            first = [along.min() for along in indices]
-            indices = tuple(along - lowest for along, lowest in zip(indices, first, strict=True))
-            mask = np.zeros([along.max() + 1 for along in indices], bool)
-            mask[indices] = True
-            structure = (structures or {}).get(value, Structure(str(value), value))
-            segments.append(Segment(structure, Box.at(np.add(occupied.start, first), mask.shape), mask))
+        for value, low, high in zip(map(int, values), lows, highs, strict=True):
+            if value:
+                box = Box.at(np.add(occupied.start, low), high - low)
+                structure = (structures or {}).get(value, Structure(str(value), value))
+                segments.append(Segment(structure, box, np.equal(labels[box.slices], value, order="C")))
         return cls(grid, tuple(segments))
 
     @property

@@ -12,24 +12,19 @@ from atlasfusion.volume import Volume
 
 # In tone squared: contrast below about 9 HU is taken for noise.
 _NOISE = np.float32(1e-4)
+# A step is rate * force / (curvature + damping), and at most one voxel long.
+_RATE, _DAMPING = np.float32(3.0), np.float32(0.4)
 _MOMENTUM = np.float32(0.6)
-# Which voxels both scans reach changes slowly, so it is looked up only this often.
-_COVERAGE_EVERY = 4
 
 
 @dataclass(frozen=True)
 class Ascent:
-    """Sigmas are in blocks: of the correlation's `window`, and of the smoothing of each `update` and of the `field`.
-
-    A step is `rate * force / (curvature + damping)`, and at most one voxel long.
-    """
+    """Sigmas are in blocks: of the correlation's `window`, and of the smoothing of each `update` and of the `field`."""
 
     iterations: int
-    window: float = 0.6
-    update: float = 0.9
-    field: float = 0.4
-    rate: float = 2.0
-    damping: float = 0.1
+    window: float
+    update: float
+    field: float
 
 
 def refine(level: Level, atlas: Volume, ascent: Ascent) -> None:
@@ -39,7 +34,7 @@ def refine(level: Level, atlas: Volume, ascent: Ascent) -> None:
     momentum = np.zeros_like(level.shift_mm)
     for iteration in range(ascent.iterations):
         warped, inside = level.warped(atlas)
-        if iteration % _COVERAGE_EVERY == 0:
+        if iteration == 0:  # Which voxels both scans reach hardly changes.
             valid = block_mean(inside, BLOCK) > 0.99
         mean_w, variance_w = _moments(warped, ascent.window)
         covariance = gaussian(_block_product(fixed, warped), ascent.window) - mean_f * mean_w
@@ -48,7 +43,7 @@ def refine(level: Level, atlas: Volume, ascent: Ascent) -> None:
         slope = np.maximum(covariance, 0) / variance_w
         pull = _pull(fixed, warped, np.stack([scale, -scale * slope, scale * (slope * mean_w - mean_f)]))
         *force, curvature = (gaussian(term, ascent.update) for term in pull)
-        step = np.stack(force) * (np.float32(ascent.rate) / (curvature + np.float32(ascent.damping)))
+        step = np.stack(force) * (_RATE / (curvature + _DAMPING))
         step /= np.maximum(np.sqrt(np.square(step).sum(axis=0)), 1)
         momentum = step + _MOMENTUM * momentum
         level.compose(momentum)

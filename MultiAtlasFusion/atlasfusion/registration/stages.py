@@ -38,7 +38,7 @@ class Step:
     spacing: float
     margin: float
     search: Search | None
-    ascent: Ascent
+    ascent: Ascent | None
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,14 @@ class Plan:
     affine: Search | None = Search(cell=3, reach=4, every=2)  # noqa: RUF009
     tissues: Search | None = Search(cell=3, reach=3, every=2)  # noqa: RUF009
     steps: tuple[Step, ...] = (
-        Step(2, 12, Search(cell=4, reach=4, every=4), Ascent(10)),
-        Step(1, 4, Search(cell=4, reach=2, every=4), Ascent(5)),
-        Step(FINEST_LEVEL, 1, None, Ascent(5, window=1.0, update=1.3, field=0.5)),
+        Step(2, 12, Search(cell=4, reach=4, every=4), Ascent(4, window=0.6, update=1.2, field=0.6)),
+        Step(1, 3, Search(cell=4, reach=2, every=4), Ascent(3, window=0.55, update=1.0, field=0.45)),
+        Step(FINEST_LEVEL, 1, None, Ascent(4, window=0.6, update=1.5, field=0.5)),
     )
     least_quality: float = 0.5
 
 
-PLANS = {"deformable": Plan(), "affine": Plan(tissues=None, steps=(Step(2, 4, None, Ascent(0)),), least_quality=0.35)}
+PLANS = {"deformable": Plan(), "affine": Plan(tissues=None, steps=(Step(2, 4, None, None),), least_quality=0.35)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,7 +93,8 @@ def align(target: Scan, atlas: Scan, labelled: Volume, *, mirrored: bool = False
         level = Level(fixed, grid, warp)
         if step.search:
             _move_cells(level, _similar_cells(level, moving, step.search)[0], step.search)
-        refine(level, moving, step.ascent)
+        if step.ascent:
+            refine(level, moving, step.ascent)
         warp, within = level.warp, grid
         if step is plan.steps[0]:
             quality = _quality(level, moving, labelled)

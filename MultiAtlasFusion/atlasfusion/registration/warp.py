@@ -14,6 +14,7 @@ from atlasfusion.volume import Volume
 
 # Swaps (x, y, z) with the array order of an upright grid.
 _REVERSED = np.eye(4)[[2, 1, 0, 3]]
+_LOWEST_LEVEL = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +53,7 @@ class Warp:
     def labels(self, labels: Segmentation, grid: Grid, *, node_mm: float) -> Segmentation:
         """Carry an atlas's labels to a grid.
 
-        Each label is interpolated linearly, and a voxel takes the largest of its layer, background included.
+        Each label is interpolated linearly, and a voxel takes the largest of its layer if that outweighs background.
         """
         part = self.lookup(grid, labels.grid, node_mm=3 * node_mm).landing_in(labels.box)
         if not part.voxels:
@@ -138,4 +139,12 @@ def _winning(index: int, shares: list[tuple[Box, np.ndarray]]) -> np.ndarray:
             here, rival = both.slices_in(box), other[both.slices_in(other_box)]
             total[here] += rival
             wins[here] &= share[here] > rival if other_index < index else share[here] >= rival
-    return wins & (share + total >= 1)
+    level = _volume_keeping_level(share)
+    return wins & (share * (1 - level) >= (1 - total) * level)
+
+
+def _volume_keeping_level(share: np.ndarray) -> float:
+    """Return the share at which to cut so as to keep the structure's volume. Cut at 0.5, a thin one would shrink."""
+    present = share[share > 0]
+    voxels = round(float(present.sum(dtype=float)))
+    return float(np.clip(np.partition(present, -voxels)[-voxels], _LOWEST_LEVEL, 0.5)) if voxels else 0.5
