@@ -107,11 +107,12 @@ def _spaced_rows(path: Path) -> Iterator[_Row]:
 
 
 def _value(text: str, where: str) -> int:
-    # Three zeros after the point could as well be thousands.
-    whole = re.fullmatch(r"\+?([0-9]{1,10})([.,]0{1,2})?", text)
-    if not whole or int(whole[1]) > LARGEST_VALUE:
+    # Three digits after the point could as well be thousands.
+    plain = re.fullmatch(r"\+?[0-9]+([.,]0{1,2}|(\.[0-9]+)?[eE]\+?[0-9]+)?", text)
+    value = float(text.replace(",", ".")) if plain else -1.0
+    if not (value.is_integer() and 0 <= value <= LARGEST_VALUE):
         raise InputError(f'{where}: "{text}" is not a label value. Use a whole number from 1 to {LARGEST_VALUE}.')
-    return int(whole[1])
+    return int(value)
 
 
 def _color(text: str, where: str) -> Color | None:

@@ -28,9 +28,13 @@ def read_text(path: Path) -> str:
     if path.stat().st_size > LARGEST_TABLE_BYTES:
         raise InputError(f"{path} is larger than {LARGEST_TABLE_BYTES // 2**20} MB. Check that it is the table.")
     try:
-        return path.read_text(encoding="utf-8-sig")
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f'{path} is not UTF-8 text. Save it as UTF-8 ("CSV UTF-8" in a spreadsheet).') from None
+    if control := re.search(r"[\x00-\x08\x0e-\x1f\x7f]", text):
+        line = text.count("\n", 0, control.start()) + 1
+        raise InputError(f"{path}, line {line} holds an invisible control character. Type that line again.")
+    return text
 
 
 def read_csv(
@@ -42,7 +46,9 @@ def read_csv(
     that has the `required` ones, whatever the delimiter.
     """
     _, header, body = _parse(path, columns, required)
-    return [(line, _by_column(path, line, header, cells, columns)) for line, cells in body]
+    return [
+        (line, dict.fromkeys(columns, "") | _by_column(path, line, header, cells, required)) for line, cells in body
+    ]
 
 
 def append_csv(
@@ -99,14 +105,16 @@ def _has_data(cells: list[str]) -> bool:
 
 
 def _by_column(
-    path: Path, line: int, header: list[str | None], cells: list[str], columns: Iterable[str]
+    path: Path, line: int, header: list[str | None], cells: list[str], required: Iterable[str]
 ) -> dict[str, str]:
     if any(cell.strip() for cell in cells[len(header) :]):
         raise InputError(f"{path}, line {line} has more cells than the header. Put quotes around text with a comma.")
     if any("\n" in cell.strip() for column, cell in zip(header, cells, strict=False) if column):
         raise InputError(f"{path}, line {line}: a cell runs over several lines. Look for a quote that is not closed.")
     found = {column: _as_typed(cell.strip()) for column, cell in zip(header, cells, strict=False) if column}
-    return dict.fromkeys(columns, "") | found
+    if absent := next((column for column in required if column not in found), None):
+        raise InputError(f'{path}, line {line} ends before the column "{absent}". Complete the row, or remove it.')
+    return found
 
 
 def _as_text(cell: object) -> object:

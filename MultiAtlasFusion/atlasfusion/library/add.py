@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
 from pathlib import Path
 
 from atlasfusion.atlas import Atlas
@@ -181,7 +180,7 @@ class _Adder:
         library = self._open()
         known, aliases = (library.structures, library.aliases) if library else ((), ())
         vocabulary = Vocabulary(known, (*aliases, *self._new_aliases))
-        name = self._free_name(name)
+        name = self._free_name(name, aliases)
         reasons: dict[str | None, list[str]] = defaultdict(list)
         for segment in labels.segments:
             unwanted = "as the aliases ask" if vocabulary.alias_of(segment.name, name) == "" else None
@@ -207,12 +206,13 @@ class _Adder:
             raise InputError(f"{self._folder} holds other files, and is not a library. Name a library or a new folder.")
         return library
 
-    def _free_name(self, wanted: str | None) -> str:
+    def _free_name(self, wanted: str | None, aliases: Iterable[Alias]) -> str:
         taken = {entry.name.casefold() for entry in self._folder.iterdir()} if self._folder.exists() else set()
         if wanted is None:
-            # Numbers are not reused, so that old run records and aliases never point at another patient.
-            last = max((int(name[6:]) for name in taken if name[:6] == "atlas_" and name[6:].isdecimal()), default=0)
-            return next(name for number in count(last + 1) if (name := f"atlas_{number:03}") not in taken)
+            # The answers about an atlas that was removed must not pass to another patient.
+            used = taken | {alias.atlas.casefold() for alias in aliases}
+            last = max((int(name[6:]) for name in used if name[:6] == "atlas_" and name[6:].isdecimal()), default=0)
+            return f"atlas_{last + 1:03}"
         if wanted != safe_filename(wanted):
             raise InputError(f'"{wanted}" cannot name an atlas\'s folder. Use a name such as {safe_filename(wanted)}.')
         if wanted.casefold() in taken | {TABLE_FILE, MANIFEST}:

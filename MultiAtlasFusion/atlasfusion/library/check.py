@@ -103,7 +103,7 @@ def _skipped_slices(atlas: Survey) -> Iterator[Finding]:
         if skipped := measured.skipped_z_mm:
             places = ", ".join(f"{z:.1f}" for z in skipped[:5]) + " ..." * (len(skipped) > 5)
             count = f"{len(skipped)} slice{'s' * (len(skipped) > 1)}"
-            text = f"{name} skips {count}, at z = {places} mm. Interpolate it in the planning system, and add it again."
+            text = f"{name} skips {count}, at z = {places} mm. Interpolate it, and replace the atlas."
             yield Finding(atlas.name, name, "skipped slices", text)
 
 

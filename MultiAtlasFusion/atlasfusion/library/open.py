@@ -90,10 +90,11 @@ def open_library(path: Path | str, *, allow_empty: bool = False) -> Library:
     if not folder.is_dir():
         raise InputError(f"{path} is not a folder. Give the library's folder, which holds one folder for each atlas.")
     check_version(folder)
-    sources = {}
+    sources: dict[str, Source] = {}
     for entry in filter(Path.is_dir, visible_entries(folder)):
         if source := source_in(entry):
-            sources[_atlas_name(entry, source)] = source
+            name = _atlas_name(entry, source)
+            sources[f"{name}_{len(sources)}" if name in sources else name] = source
     if not sources and not allow_empty:
         raise InputError(
             f"{path} holds no atlas. A library has one folder for each patient, with image.nrrd and labels.nrrd, or a "
@@ -115,7 +116,7 @@ def _own_structures(sources: Mapping[str, Source], aliases: tuple[Alias, ...]) -
         with _about(name):
             structures = source.structures(None)
         vocabulary.learn(name, [own for own in structures if not source.objection(own.name, name, vocabulary)])
-    return vocabulary.structures
+    return tuple(sorted(vocabulary.structures, key=lambda structure: structure.value))
 
 
 def _atlas_name(folder: Path, source: Source) -> str:

@@ -26,7 +26,7 @@ def read(tmp_path, text, name="labels.csv"):
         "value,name,color\n3,Parotid_L,#ff8000\n70000,Œsophage haut,\n",
         "\ufeffValue;NAME;Colour\r\n3;Parotid_L;255,128,0\r\n;;\r\n\r\n70000;Œsophage haut\r\n",
         "Our levels, 2024\n\nname\tnotes\tvalue\tcolor\nParotid_L\tok\t3\tFF8000\nŒsophage\xa0haut \t\t70000.0\t\n",
-        'sep=,\r"value","name","color"\r0,Background,\r 3 , "Parotid_L","rgb(255, 128, 0)"\r70000,Œsophage haut,,,',
+        'sep=,\r"value","name","color"\r0,Background,\r 3 , "Parotid_L","rgb(255, 128, 0)"\r7.00E+04,Œsophage haut,,,',
         "LabelValue,Name,Color_R,Color_G,Color_B\n# ours\n3,Parotid_L,255,128,0\n70000,Œsophage haut,,,\n",
     ],
 )
@@ -43,6 +43,9 @@ def test_a_table_from_a_spreadsheet_reads_like_a_clean_one(tmp_path, text):
         ("value;name\n1.000;Cord\n", "not a label value"),
         ("value,name\n-1,Cord\n", "not a label value"),
         ("value,name\n9999999999,Cord\n", "not a label value"),
+        ("value,name\n1e999,Cord\n", "not a label value"),
+        ("value,name\n1,Cord\0\n", "line 2 holds an invisible control character"),
+        ("value,name\n```\n", 'ends before the column "name"'),
         ("value,name\n1,\n", "has no name"),
         ("value,name\n1,Cord\n1,Brain\n", 'line 3: value 1 is already "Cord"'),
         ("value,name\n1,Cord\n2,Cord\n", "already has the value 1"),

@@ -1,4 +1,5 @@
 import gzip
+import shutil
 
 import numpy as np
 import pytest
@@ -122,6 +123,14 @@ def test_ambiguous_names_are_asked_about_and_answered_for_one_atlas(library):
     assert coverage(opened)["atlas_002"] == ("Parotid_R",)
     with pytest.raises(InputError, match='no atlas "x"'):
         store_aliases(library, [Alias("Parotid", "Parotid_R", "x")])
+
+
+def test_answers_about_a_removed_atlas_do_not_pass_to_the_next_patient(library):
+    add_atlas(library, scan(), blocks("Parotid"))
+    store_aliases(library, [Alias("Parotid", "Parotid_L", "atlas_001")])
+    shutil.rmtree(library / "atlas_001")
+    added = add_atlas(library, scan(seed=1), blocks("Parotid"))
+    assert (added.name, added.structures) == ("atlas_002", ())
 
 
 def test_a_plain_labelmap_is_named_by_its_own_table_and_never_by_the_librarys(tmp_path, library):

@@ -88,6 +88,8 @@ def test_nothing_that_is_loaded_names_the_patient(tmp_path):
     assert len(notes) == 1 and "1 slice is missing" in notes[0]
     told = repr((library.names, library.structures, atlas, notes, unlisted_names(library)))
     assert "Quixote" not in told and "774411" not in told
+    shutil.copytree(folder, tmp_path / "Quixote again")
+    assert len(open_library(tmp_path).names) == 2
 
 
 def test_an_ambiguous_name_abstains_until_an_alias_answers(tmp_path):

@@ -17,6 +17,9 @@ from atlasfusion.volume import Volume
 from dicom_series import write_dicom_series
 from small_scans import GRIDS, UPRIGHT, awkward_labels, block, blocks, edit, masks, scan, square, write_contours
 
+# pydicom warns of the damage that these tests do on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
 
 def dicom(tmp_path, grid=UPRIGHT, **options):
     write_dicom_series(scan(grid), tmp_path / "ct", **options)
@@ -137,7 +140,6 @@ def test_two_rois_of_one_number_are_refused(tmp_path):
         read(tmp_path, [(1, "A", [square(1, 3, 7)]), (1, "B", [])], scan())
 
 
-@pytest.mark.filterwarnings("ignore:Invalid value")
 def test_an_rtstruct_cut_anywhere_is_refused_or_has_all_its_contours(tmp_path):
     image = dicom(tmp_path)
     data = export(tmp_path, awkward_labels(), image).read_bytes()
@@ -264,3 +266,9 @@ def test_a_scan_that_has_gone_is_named(tmp_path):
 def test_roi_types_follow_names():
     names = ("CTVn_L", "ptv 70", "GTVp", "Level IIb left", "BODY", "Parotid_L", "Anything")
     assert list(map(roi_type, names)) == ["CTV", "PTV", "GTV", "CTV", "EXTERNAL", "ORGAN", "ORGAN"]
+
+
+def test_what_anonymisers_leave_in_a_header_is_copied_as_it_is(tmp_path):
+    odd = {"PatientBirthDate": "Anonymized", "PatientSex": "male", "StudyID": "x" * 40, "StudyInstanceUID": "1.02.3"}
+    dataset = dcmread(export(tmp_path, blocks("A"), dicom(tmp_path, **odd)))
+    assert {keyword: dataset[keyword].value for keyword in odd} == odd
