@@ -163,6 +163,7 @@ set(MODULE_SCRIPTS
   atlasfusion/measure/flags.py
   atlasfusion/measure/merge.py
   atlasfusion/measure/regions.py
+  atlasfusion/measure/signs.py
   atlasfusion/measure/statistics.py
   atlasfusion/measure/surfaces.py
   atlasfusion/measure/votes.py

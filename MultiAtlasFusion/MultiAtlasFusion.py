@@ -1,6 +1,11 @@
-"""The 3D Slicer module. Slicer finds these four classes by name; the work is in MultiAtlasFusionLib."""
+"""The 3D Slicer module. Slicer finds these four classes by name; the work is in MultiAtlasFusionLib.
+
+Slicer imports this file at every start, so the library, and SciPy with it, is imported only on first use.
+"""
 
 from __future__ import annotations
+
+from typing import Any
 
 import qt
 import slicer
@@ -13,10 +18,7 @@ from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModuleWidget,
 )
 
-from MultiAtlasFusionLib.Logic import Logic
 from MultiAtlasFusionLib.ResourceFiles import resourcePath
-from MultiAtlasFusionLib.SelfTest import runSelfTest
-from MultiAtlasFusionLib.Ui.Panel import Panel
 
 
 class MultiAtlasFusion(ScriptedLoadableModule):
@@ -35,17 +37,26 @@ class MultiAtlasFusion(ScriptedLoadableModule):
         parent.acknowledgementText = _("Graph cuts are by PyMaxflow, which is under the GPL.")
 
 
-class MultiAtlasFusionLogic(Logic, ScriptedLoadableModuleLogic):
+class MultiAtlasFusionLogic(ScriptedLoadableModuleLogic):
+    """Has every method and property of `MultiAtlasFusionLib.Logic.Logic`."""
+
     def __init__(self) -> None:
-        ScriptedLoadableModuleLogic.__init__(self)
-        Logic.__init__(self, self.getParameterNode)
+        from MultiAtlasFusionLib.Logic import Logic
+
+        super().__init__()
+        self.core = Logic(self.getParameterNode)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.core, name)
 
 
 class MultiAtlasFusionWidget(ScriptedLoadableModuleWidget):
     def setup(self) -> None:
+        from MultiAtlasFusionLib.Ui.Panel import Panel
+
         super().setup()
         self.logic = MultiAtlasFusionLogic()
-        self.panel = Panel(self.logic)
+        self.panel = Panel(self.logic.core)
         self.layout.addWidget(self.panel.widget)
         self.layout.addStretch(1)
 
@@ -62,9 +73,11 @@ class MultiAtlasFusionTest(ScriptedLoadableModuleTest):
         self.test_thePhantomIsContoured()
 
     def test_thePhantomIsContoured(self) -> None:
+        from MultiAtlasFusionLib.SelfTest import runSelfTest
+
         slicer.mrmlScene.Clear()
         logic = MultiAtlasFusionLogic()
         try:
-            runSelfTest(self, logic)
+            runSelfTest(self, logic.core)
         finally:
             logic.close()

@@ -41,9 +41,9 @@ class Inputs:
     @classmethod
     def of(cls, node: slicer.vtkMRMLNode) -> Inputs | None:
         """Return the inputs saved in a node. A pair that has lost a node is dropped."""
-        data = savedIn(node, INPUTS_ATTRIBUTE)
-        if data is None:
+        if not (text := node.GetAttribute(INPUTS_ATTRIBUTE)):
             return None
+        data = parseSaved(text)
         pairs = ([node.GetNodeReference(role.format(n)) for role in _PAIR_ROLES] for n in range(data["pairs"]))
         return cls(
             node.GetNodeReference(TARGET_ROLE),
@@ -70,10 +70,7 @@ class Inputs:
             saveIn(node, INPUTS_ATTRIBUTE, data)
 
 
-def savedIn(node: slicer.vtkMRMLNode, attribute: str) -> dict[str, Any] | None:
-    text = node.GetAttribute(attribute)
-    if not text:
-        return None
+def parseSaved(text: str) -> dict[str, Any]:
     data = json.loads(text)
     if data["version"] > SCENE_VERSION:
         raise InputError(_("This scene was saved by a newer MultiAtlasFusion. Update the extension to work on it."))

@@ -60,7 +60,7 @@ def _addAgreement(case: Case, agreement: Volume) -> None:
     case.node.SetNodeReferenceID(AGREEMENT_ROLE, node.GetID())
     display = node.GetDisplayNode()
     display.SetAndObserveColorNodeID("vtkMRMLColorTableNodeRainbow")
-    display.SetWindowLevelMinMax(45, 250)
+    display.SetWindowLevelMinMax(55, 230)
     display.SetThreshold(1, AGREED_PERCENT - 1)
 
 

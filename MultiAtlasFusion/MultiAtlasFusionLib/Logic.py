@@ -172,7 +172,7 @@ class Logic:
     def commission(self, library: Path, folder: Path, *, tune: bool = False) -> Task[tuple[Path, str]]:
         """Evaluate a library on itself. The value is the report's path and a summary."""
         job = Commission(library, folder, tune)
-        return self.start(lambda progress: Packages.runOnce(job, progress, writesIn=[folder, library]))
+        return self.start(lambda progress: Packages.runOnce(job, progress, writesIn=[folder, library], deep=True))
 
     def start(self, steps: Callable[[Progress], Steps[T]], *, needs: Sequence[slicer.vtkMRMLNode] = ()) -> Task[T]:
         """Start a job, which is cancelled if the scene closes or one of the nodes that it `needs` is deleted."""

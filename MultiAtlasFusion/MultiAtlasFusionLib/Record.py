@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from atlasfusion.grid import Grid
 from atlasfusion.measure.assessment import Assessment
 from atlasfusion.measure.statistics import as_triple
 from atlasfusion.segmentation import Segment
-from MultiAtlasFusionLib.Inputs import savedIn, saveIn
+from MultiAtlasFusionLib.Inputs import parseSaved, saveIn
 
 RECORD_ATTRIBUTE = "MultiAtlasFusion.Record"
 
@@ -82,11 +83,7 @@ class Record:
 
     @classmethod
     def of(cls, node: slicer.vtkMRMLSegmentationNode) -> Record:
-        data = savedIn(node, RECORD_ATTRIBUTE)
-        assert data is not None
-        entries = {segmentId: Entry.fromJson(entry) for segmentId, entry in data["entries"].items()}
-        fits = tuple(Fit(**fit | {"warnings": tuple(fit["warnings"])}) for fit in data["fits"])
-        return cls(entries, data["affine"], fits, tuple(data["notes"]), data["run"])
+        return _parsed(node.GetAttribute(RECORD_ATTRIBUTE))
 
     def saveIn(self, node: slicer.vtkMRMLSegmentationNode) -> None:
         saveIn(node, RECORD_ATTRIBUTE, asdict(self))
@@ -100,3 +97,12 @@ def digestOf(segment: Segment) -> str:
     digest = hashlib.sha256(repr((segment.name, segment.box.start, segment.box.stop)).encode())
     digest.update(np.packbits(segment.mask).data)
     return digest.hexdigest()[:16]
+
+
+@lru_cache(maxsize=4)
+def _parsed(text: str) -> Record:
+    """Cached, since every part of the panel asks, and a hundred structures take a while."""
+    data = parseSaved(text)
+    entries = {segmentId: Entry.fromJson(entry) for segmentId, entry in data["entries"].items()}
+    fits = tuple(Fit(**fit | {"warnings": tuple(fit["warnings"])}) for fit in data["fits"])
+    return Record(entries, data["affine"], fits, tuple(data["notes"]), data["run"])

@@ -1,5 +1,6 @@
 """The panel at clinical size, through real clicks: how long each step takes, and how long Slicer stops answering."""
 
+# ruff: noqa: E402
 import argparse
 import sys
 import tempfile
@@ -75,6 +76,7 @@ def run_and_fuse_again(user):
         user.choose("votes are weighed", method)
         with timed(f"Fuse again: {method}"):
             user.run("Fuse again")
+    user.click_row(ATLASES, next(iter(user.rows(*ATLASES))))
     with timed("Overlay a warped atlas"):
         user.run("Overlay")
 

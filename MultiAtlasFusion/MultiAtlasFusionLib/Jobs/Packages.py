@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
 import sysconfig
 import uuid
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from atlasfusion.formats.atomic import staging_prefix
 from atlasfusion.progress import Progress
 from atlasfusion.worker.protocol import CheckPackages, Install
 from MultiAtlasFusionLib import Desktop
-from MultiAtlasFusionLib.Jobs.Task import Steps
+from MultiAtlasFusionLib.Jobs.Task import Steps, background
 from MultiAtlasFusionLib.Jobs.Worker import Worker, waitUntilStopped
 from MultiAtlasFusionLib.ResourceFiles import resourcePath
 
@@ -39,15 +40,18 @@ def startWorker() -> Worker:
     return Worker(packagesFolder())
 
 
-def runOnce(job: object, progress: Progress, *, writesIn: Sequence[Path] = ()) -> Steps[Any]:
-    """Run a job in a worker of its own. What it has half written in the folders `writesIn` goes when it does."""
+def runOnce(job: object, progress: Progress, *, writesIn: Sequence[Path] = (), deep: bool = False) -> Steps[Any]:
+    """Run a job in a worker of its own. What it has half written in the folders `writesIn` goes when it does.
+
+    With `deep`, so does what it has left in the folders within those.
+    """
     worker = startWorker()
     try:
         return (yield from worker.run(job, progress))
     finally:
         worker.stop()
         for folder in writesIn:
-            worker.removeWhenGone(folder, f"{staging_prefix(worker.pid or 0)}*")
+            worker.removeWhenGone(folder, f"{'**/' if deep else ''}{staging_prefix(worker.pid or 0)}*")
 
 
 def install(progress: Progress, wheels: Path | None) -> Steps[None]:
@@ -58,6 +62,9 @@ def install(progress: Progress, wheels: Path | None) -> Steps[None]:
     final.parent.mkdir(parents=True, exist_ok=True)
     draft = final.with_name(f"draft-{uuid.uuid4().hex[:8]}")
     progress(0, _("Starting the installation"))
+    # Left by an installation during which Slicer itself was killed.
+    for stale in final.parent.glob("draft-*"):
+        yield from background(shutil.rmtree, stale, ignore_errors=True)
     for job in (Install(REQUIREMENTS, draft, wheels), CheckPackages()):
         # A fresh process each, since the first has already imported Slicer's NumPy.
         worker = Worker(draft)

@@ -101,7 +101,7 @@ class Worker:
             # A worker that had not yet told us its id ends when it finds that nobody listens.
             self._events.close()
             self._launcher.wait()
-            for folder in parent.glob(pattern):
+            for folder in list(parent.glob(pattern)):
                 shutil.rmtree(folder, ignore_errors=True)
 
 

@@ -6,12 +6,14 @@ import slicer
 
 from MultiAtlasFusionLib.Scene.Geometry import swapped, transformBetween, transformed
 
-OVERLAY_OPACITY = 0.5
+OVERLAY_OPACITY = 0.6
 
 
-def jumpTo(pointLps: tuple[float, float, float], frame: slicer.vtkMRMLTransformNode | None) -> None:
-    """Move every slice view through a point that lies under the transform `frame`."""
-    right, anterior, superior = swapped(transformed(transformBetween(frame, None), [pointLps]))[0]
+def jumpTo(pointLps: tuple[float, float, float], scan: slicer.vtkMRMLScalarVolumeNode) -> None:
+    """Move every slice view through a point in a scan's own frame."""
+    right, anterior, superior = swapped(transformed(transformBetween(scan.GetParentTransformNode(), None), [pointLps]))[
+        0
+    ]
     for view in slicer.util.getNodesByClass("vtkMRMLSliceNode"):
         view.JumpSliceByOffsetting(right, anterior, superior)
 

@@ -181,7 +181,7 @@ class LibrarySection:
 
         def done(outcome: tuple[Path, str]) -> str:
             Desktop.openInBrowser(outcome[0])
-            return _("The report is {path}").format(path=outcome[0])
+            return outcome[1] + "\n" + _("The report is {path}").format(path=outcome[0])
 
         if folder := Dialogs.chooseFolder(self.widget, _("An empty folder for the report")):
             self.runner.run(lambda: self._logic.commission(library, folder, tune=tuning), done)

@@ -112,15 +112,15 @@ class ReviewSection:
     def _onSelect(self) -> None:
         case = self._case
         self.update(case)
-        if case is None or (image := case.image) is None or (entry := case.entries.get(self._table.selected)) is None:
+        if case is None or case.image is None or (entry := case.entries.get(self._table.selected)) is None:
             return
         # Never show contours over another patient's scan.
-        if Views.background() is not image:
-            Desktop.showInSliceViews(image)
+        if Views.background() is not case.image:
+            Desktop.showInSliceViews(case.image)
         case.node.SetDisplayVisibility(True)
         case.node.GetDisplayNode().SetSegmentVisibility(self._table.selected, True)
         if point := entry.now.doubtful_point_mm or entry.now.statistics.centroid_mm:
-            Views.jumpTo(point, image.GetParentTransformNode())
+            Views.jumpTo(point, case.image)
 
     def _onEdit(self) -> None:
         assert self._case is not None

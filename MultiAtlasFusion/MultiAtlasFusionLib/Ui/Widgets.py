@@ -193,6 +193,8 @@ class Table:
         self.widget.setSelectionBehavior(qt.QAbstractItemView.SelectRows)
         self.widget.setSelectionMode(qt.QAbstractItemView.SingleSelection)
         self.widget.setWordWrap(False)
+        # In a dark palette, an empty tick box would not show.
+        self.widget.setStyleSheet("QTableView::indicator:unchecked { border: 1px solid gray }")
         self.widget.setTabKeyNavigation(False)
         self.widget.verticalHeader().hide()
         self.widget.verticalHeader().setDefaultSectionSize(self.widget.fontMetrics().height() + 8)

@@ -17,6 +17,8 @@ from atlasfusion.worker.protocol import LibraryState, TendLibrary
 def tend(job: TendLibrary, progress: Progress) -> LibraryState:
     messages = []
     if job.create:
+        if job.library.is_dir() and any(job.library.iterdir()):
+            raise InputError(f"{job.library} is not empty. Make a new folder for the library, and choose that.")
         add.create_library(job.library)
     if job.add_atlas is not None:
         progress(0.2, "Adding the atlas")
@@ -24,7 +26,7 @@ def tend(job: TendLibrary, progress: Progress) -> LibraryState:
         messages.append(_told(add.add_atlas(job.library, job.add_atlas.image, job.add_atlas.labels)))
     if job.add_folder is not None:
         outcome = add.add_files(job.library, [job.add_folder], progress=progress)
-        messages += [*map(_told, outcome.added), *outcome.duplicates, *outcome.problems]
+        messages += [*outcome.problems, *outcome.duplicates, *(f"{one.source}: {_told(one)}" for one in outcome.added)]
     if job.aliases:
         add.store_aliases(job.library, job.aliases)
     library = open_library(job.library, allow_empty=not job.check)
@@ -36,7 +38,7 @@ def tend(job: TendLibrary, progress: Progress) -> LibraryState:
 
 
 def _told(added: add.Added) -> str:
-    return " ".join((f"Added {added.name}, with {', '.join(added.structures) or 'no clear name yet'}.", *added.notes))
+    return " ".join((f"Added {added.name}. Structures: {len(added.structures)}.", *added.notes))
 
 
 def _check_named(folder: Path, atlas: Atlas) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import faulthandler
 import os
 import shutil
@@ -16,6 +17,7 @@ from atlasfusion.worker.jobs import Session
 from atlasfusion.worker.protocol import JOB_FILE, Failed, Finished, Progressed, Started, decode, encode
 
 HEARTBEAT_S = 0.25
+GRACE_S = 1.0
 POLL_S = 0.02
 
 
@@ -26,12 +28,30 @@ def serve(folder: Path) -> None:
     tempfile.tempdir = str(folder)
     events = _Events(folder)
     events.send(Started(os.getpid()))
-    threading.Thread(target=events.beat, daemon=True).start()
     session = Session()
-    while True:
-        if (folder / JOB_FILE).exists():
-            _run_next(session, folder, events)
-        time.sleep(POLL_S)
+    try:
+        threading.Thread(target=_watch, args=(events, folder), daemon=True).start()
+        while True:
+            if (folder / JOB_FILE).exists():
+                _run_next(session, folder, events)
+            time.sleep(POLL_S)
+    except KeyboardInterrupt:
+        _leave(folder)
+
+
+def _watch(events: _Events, folder: Path) -> None:
+    """When Slicer is gone, nobody else will remove the patient's images."""
+    while events.write(""):
+        time.sleep(HEARTBEAT_S)
+    # The job gets a moment to unwind, and so to remove what it has half written elsewhere.
+    _thread.interrupt_main()
+    time.sleep(GRACE_S)
+    _leave(folder)
+
+
+def _leave(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)
 
 
 def _run_next(session: Session, folder: Path, events: _Events) -> None:
@@ -54,19 +74,14 @@ class _Events:
         os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
 
     def send(self, event: Started | Progressed | Finished | Failed) -> None:
-        self._write(encode(event, self._folder))
+        self.write(encode(event, self._folder))
 
-    def beat(self) -> None:
-        while True:
-            time.sleep(HEARTBEAT_S)
-            self._write("")
-
-    def _write(self, line: str) -> None:
+    def write(self, line: str) -> bool:
+        """Return whether anybody listens."""
         with self._lock:
             try:
                 self._pipe.write(line.encode("ascii") + b"\n")
                 self._pipe.flush()
             except OSError:
-                # Slicer is gone, so nobody else will remove the patient's images.
-                shutil.rmtree(self._folder, ignore_errors=True)
-                os._exit(0)
+                return False
+        return True

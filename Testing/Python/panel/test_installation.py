@@ -74,6 +74,7 @@ def test_the_first_apply_asks_installs_from_wheels_and_runs(fresh, user, host, w
 
 
 def test_a_folder_that_lacks_a_wheel_is_named_and_nothing_stays(fresh, user, tmp_path):
+    packagesFolder().with_name("draft-of-a-crash").mkdir(parents=True)
     user.run("Load the phantom", answer=FROM_WHEELS, path=tmp_path)
     assert "could not be installed" in user.text
     assert "contourpy" in user.text
@@ -90,8 +91,11 @@ def test_packages_that_do_not_import_do_not_count_as_installed(fresh, user, monk
     user.until(nothing_is_left, seconds=20)
 
 
-def test_the_panel_imports_nothing_that_slicer_lacks():
+def test_slicer_starts_without_scipy_and_the_panel_imports_nothing_that_slicer_lacks():
     blocked = ["numba", "maxflow", "matplotlib", "jinja2", "tqdm", "platformdirs"]
-    script = f"import sys, slicer_host; sys.modules.update(dict.fromkeys({blocked})); import MultiAtlasFusion"
+    script = (
+        f"import slicer_host; sys.modules.update(dict.fromkeys({blocked})); import MultiAtlasFusion; "
+        "assert 'scipy' not in sys.modules; import MultiAtlasFusionLib.SelfTest"
+    )
     paths = [str(Path(__file__).parents[1]), str(REQUIREMENTS.parents[1] / "MultiAtlasFusion")]
     subprocess.run([sys.executable, "-c", f"import sys; sys.path[:0] = {paths}; {script}"], check=True)

@@ -28,6 +28,9 @@ def test_a_library_is_built_from_dicom_the_scene_and_a_reviewed_case(user, subje
     folder, exports = tmp_path / "library", tmp_path / "exports"
     user.unfold("Library")
     assert "Make a new library" in user.button("Add from DICOM...").toolTip
+    user.run("New library...", path=tmp_path)
+    assert "is not empty" in user.text
+    assert user.logic.inputs.library is None
     user.run("New library...", path=folder)
     assert user.logic.inputs.library == folder
 
@@ -87,8 +90,9 @@ def test_commissioning_opens_its_report_and_cancel_leaves_no_draft(user, host, l
     user.click("Commission...", answer="Choose a folder for the report...")
     user.until(lambda: user.logic.task.fraction > 0)
     (worker,) = [child for child in psutil.Process().children(recursive=True) if not child.children()]
-    draft = report / f"{staging_prefix(worker.pid)}x"
-    draft.mkdir(parents=True)
+    user.until(lambda: any(report.glob("*/")))
+    draft = next(report.glob("*/")) / f"{staging_prefix(worker.pid)}x"
+    draft.mkdir()
     user.click("Cancel")
     user.until(lambda: not draft.exists(), seconds=20)
 
