@@ -21,7 +21,7 @@ from atlasfusion.evaluation.worth import Worth, atlas_worth
 from atlasfusion.formats.atomic import new_file
 from atlasfusion.fusion.candidates import CANDIDATES
 from atlasfusion.fusion.corrector import collect_samples
-from atlasfusion.fusion.fuse import fuse_many
+from atlasfusion.fusion.fuse import Fused, fuse_many
 from atlasfusion.library.open import Library
 from atlasfusion.measure.compare import Comparison, compare, dice
 from atlasfusion.segmentation import Segmentation
@@ -91,8 +91,10 @@ def score_case(case: Case) -> Scores:
     image, reference = case.load()
     trials = [Column(str(number), settings) for number, settings in enumerate(CANDIDATES)] if case.kept else []
     registration, copies = _register(case, image, [*case.columns, *trials])
-    figures, trial_dice = {}, {}
-    for column, result in fuse_columns(registration, [*case.columns, *trials], reference):
+    figures, trial_dice, notes = {}, {}, set(registration.notes)
+    for column, fused in fuse_columns(registration, [*case.columns, *trials], reference):
+        result = fused.segmentation
+        notes.update(fused.notes)
         if column in trials:
             pairs = ((result.by_name[truth.name], truth) for truth in reference.segments)
             trial_dice[column] = float(np.mean([dice(*pair) or 0.0 for pair in pairs]))
@@ -114,20 +116,20 @@ def score_case(case: Case) -> Scores:
         fits={atlas.name: float(atlas.fit.quality) for atlas in originals.atlases},
         left_out={fit.name: fit.left_out or "" for fit in originals.left_out if not fit.name.endswith(MIRRORED)},
         copies=copies,
-        notes=list(registration.notes),
+        notes=sorted(notes),
         candidates=[trial_dice[trial] for trial in trials],
     )
 
 
 def fuse_columns(
     registration: Registration, columns: Sequence[Column], reference: Segmentation
-) -> Iterator[tuple[Column, Segmentation]]:
+) -> Iterator[tuple[Column, Fused]]:
     """Yield each column's result, for the structures that the reference has: the others were not contoured."""
     for (tuned, mirror), alike in groupby(columns, lambda c: (c.tuned, wants_mirrored(c.settings, c.tuned))):
         group = list(alike)
         settings = [replace(column.settings, structures=tuple(reference.by_name)) for column in group]
         results = fuse_many(registration.voters(Settings(mirror=mirror)), settings, tuned=tuned)
-        yield from zip(group, (fused.segmentation for fused in results), strict=True)
+        yield from zip(group, results, strict=True)
 
 
 def _register(case: Case, image: Volume, columns: Sequence[Column]) -> tuple[Registration, list[str]]:

@@ -48,7 +48,7 @@ def write_case_report(
         "picture": draw_cuts(standard, upright, overview_cuts(upright)),
         "rows": rows,
         "shape": image.grid.shape[::-1],
-        "spacing_mm": image.grid.spacing_mm[::-1],
+        "spacing_mm": image.grid.spacing_mm[::-1].tolist(),
         "run": _run_in_words(record) if record else [],
         "notes": list(notes),
     }

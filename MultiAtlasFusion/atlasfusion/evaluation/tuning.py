@@ -24,6 +24,8 @@ from atlasfusion.settings import Settings
 FOLDS = 4
 # More cases would not change the choice, and each keeps all its warped atlases on disk until the end.
 MOST_CASES = 24
+# A candidate's gain is that of the best of several, and so overstated; the corrector's is cross-validated.
+CORRECTOR_HEAD_START = 0.003
 
 Figures = dict[str, Comparison]
 
@@ -105,8 +107,8 @@ def score_fold(fold: tuple[Sequence[Trial], Sequence[Trial]]) -> dict[str, Figur
     for trial in held_out:
         image, reference = trial.case.load()
         registration = pipeline.open_registration(image, trial.kept / WARPED_FOLDER)
-        ((_, result),) = fuse_columns(registration, [column], reference)
-        figures[trial.case.name] = compare(result, reference, tolerance_mm=trial.case.tolerance_mm)
+        ((_, fused),) = fuse_columns(registration, [column], reference)
+        figures[trial.case.name] = compare(fused.segmentation, reference, tolerance_mm=trial.case.tolerance_mm)
     return figures
 
 
@@ -124,7 +126,8 @@ def _learn(trials: Sequence[Trial], fingerprint: str) -> Tuned:
     best, gain = best_candidate(np.array([trial.scores.candidates for trial in trials]))
     training = train_corrector([_samples(trial.kept / SAMPLES_FILE) for trial in trials])
     corrected = (training.scores[name] for name in training.corrector or ())
-    if sum(with_it - without for without, with_it in corrected) > gain * len(training.scores):
+    corrector_gain = sum(with_it - without for without, with_it in corrected) / max(1, len(training.scores))
+    if training.corrector and corrector_gain > gain - CORRECTOR_HEAD_START:
         return Tuned(CANDIDATES[0], fingerprint, training.corrector)
     return Tuned(CANDIDATES[best], fingerprint)
 

@@ -36,7 +36,7 @@ def atlas_worth(registered: Registered, reference: Segmentation) -> dict[str, Wo
         with_all = _majority_dice(votes, len(drawn), inside)
         for name, segment in drawn.items():
             without = _majority_dice(votes - segment.mask_in(box), len(drawn) - 1, inside)
-            figures[name].append((dice(segment, truth), with_all - without))
+            figures[name].append((dice(segment, truth) or 0.0, with_all - without))
     return {name: Worth(*np.mean(pairs, axis=0).tolist()) for name, pairs in figures.items()}
 
 

@@ -10,6 +10,7 @@ from atlasfusion.atlas import Registered
 from atlasfusion.measure.assessment import Assessment
 from atlasfusion.measure.doubt import doubt_of, most_doubtful_voxel
 from atlasfusion.measure.flags import flags_of, smoothing_change
+from atlasfusion.measure.signs import read_signs
 from atlasfusion.measure.statistics import as_triple, measure_segment
 from atlasfusion.measure.votes import Votes, share_in
 from atlasfusion.segmentation import Segment, Segmentation
@@ -27,6 +28,7 @@ def assess(
 
     def assess_one(segment: Segment) -> Assessment:
         votes, of = evidence[segment.name], measure_segment(segment, upright)
+        signs = read_signs(segment, registered, votes)
         voxel = most_doubtful_voxel(segment, votes, grid)
         point = None if voxel is None else as_triple(grid.to_mm(voxel))
         return Assessment(
@@ -34,12 +36,12 @@ def assess(
             value=segment.structure.value,
             statistics=of,
             agreement=float(share_in(votes, segment.box)[segment.mask].mean()) if of.voxels else None,
-            doubt=doubt_of(segment, registered),
+            doubt=doubt_of(signs, votes.voters),
             doubtful_point_mm=point,
             doubtful_slice=None if point is None else round(image.grid.to_index(point)[axial]),
             voters=votes.voters,
             smoothing_change=smoothing_change(of, votes),
-            flags=tuple(flags_of(of, segment.box, grid.box, votes)),
+            flags=tuple(flags_of(of, segment.box, grid.box, votes, signs)),
         )
 
     return tuple(map_threads(assess_one, segmentation.segments))

@@ -34,9 +34,9 @@ class Flag:
 class Assessment:
     """One structure of a result.
 
-    `agreement` is its mean share of the votes, and `doubt` its expected error; both run from 0 to 1. `doubtful_slice`
-    counts the scan's axial slices as they are stored, from 0. `voters` is the number of atlases that have it.
-    `smoothing_change` is the volume that the MRF added, or took if negative, as a share of the unsmoothed volume.
+    `agreement` is its mean share of the votes, and `doubt` ranks it for review; both run from 0 to 1.
+    `doubtful_slice` counts the scan's axial slices as they are stored, from 0. `voters` is the number of atlases that
+    have it. `smoothing_change` is the volume that the MRF added, or took, as a share of the unsmoothed volume.
     """
 
     name: str
@@ -55,7 +55,7 @@ class Assessment:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Assessment:
-        nested = {
+        nested: dict[str, Any] = {
             "statistics": Statistics(**_with_tuples(data["statistics"])),
             "flags": tuple(Flag(**flag) for flag in data["flags"]),
         }

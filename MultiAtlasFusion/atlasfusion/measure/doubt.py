@@ -5,20 +5,32 @@ from __future__ import annotations
 import numpy as np
 from scipy import ndimage
 
-from atlasfusion.atlas import Registered
 from atlasfusion.box import Box, Index, as_index
 from atlasfusion.grid import Grid
-from atlasfusion.measure.compare import dice
+from atlasfusion.measure.signs import Signs
 from atlasfusion.measure.votes import Votes, share_in
 from atlasfusion.segmentation import Segment
 
+# Round numbers that give the signs a like spread within one kind of structure. Fitted weights did no better held out.
+WEIGHTS = {
+    "disagreement": 1.0,
+    "odd_size": 0.12,
+    "off_contrast": 0.5,
+    "odd_pattern": 0.17,
+    "strange_tissue": 0.5,
+    "metal": 0.01,
+}
+# One atlas always agrees with itself.
+LONE_VOTER_WEIGHT = 0.4
 _POINT_BLUR_MM = 4.0
 
 
-def doubt_of(segment: Segment, registered: Registered) -> float:
-    drawn = [atlas.labels.by_name.get(segment.name) for atlas in registered.atlases]
-    overlaps = [dice(segment, other) or 0.0 for other in drawn if other is not None]
-    return 1 - float(np.mean(overlaps)) if overlaps else 1.0
+def doubt_of(signs: Signs, voters: int) -> float:
+    """Return a score from 0 to 1 that rises with every sign, and as voters get fewer. An empty structure has 1."""
+    if signs == Signs():
+        return 1.0
+    total = sum(weight * getattr(signs, sign) for sign, weight in WEIGHTS.items()) + LONE_VOTER_WEIGHT / max(1, voters)
+    return float(1 - np.exp(-max(0.0, total)))
 
 
 def most_doubtful_voxel(segment: Segment, votes: Votes, grid: Grid) -> Index | None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from atlasfusion.box import Box
 from atlasfusion.measure.assessment import Flag
+from atlasfusion.measure.signs import Signs
 from atlasfusion.measure.statistics import Statistics
 from atlasfusion.measure.votes import Votes
 
@@ -16,6 +17,7 @@ FEWEST_VOTERS = 3
 # A volume is implausible this many times beyond the smallest or the largest of the atlases'.
 SIZE_FACTOR = 1.5
 NOTABLE_SMOOTHING = 0.10
+NOTABLE_STRANGE_TISSUE = 0.10
 _SCAN_EDGES = (("lower", "upper"), ("front", "back"), ("right", "left"))
 
 
@@ -23,7 +25,7 @@ def smoothing_change(of: Statistics, votes: Votes) -> float | None:
     return of.voxels / votes.unsmoothed_voxels - 1 if votes.unsmoothed_voxels else None
 
 
-def flags_of(of: Statistics, box: Box, scan: Box, votes: Votes) -> Iterator[Flag]:
+def flags_of(of: Statistics, box: Box, scan: Box, votes: Votes, signs: Signs) -> Iterator[Flag]:
     """Yield the flags of a structure that lies in `box` of a canonical `scan`, gravest first."""
     if not of.voxels:
         yield Flag("empty", f"Empty: {_why_empty(votes)}. Contour it by hand if it is needed.")
@@ -37,6 +39,11 @@ def flags_of(of: Statistics, box: Box, scan: Box, votes: Votes) -> Iterator[Flag
         if not least / SIZE_FACTOR <= of.volume_cc <= most * SIZE_FACTOR:
             size = "small" if of.volume_cc < least else "large"
             yield Flag("size", f"Unusually {size}: {of.volume_cc:.1f} cc; the atlases have {least:.1f} to {most:.1f}.")
+    if signs.strange_tissue > NOTABLE_STRANGE_TISSUE:
+        unlike = f"{signs.strange_tissue:.0%} of it looks unlike the atlases"
+        yield Flag("strange_tissue", f"{unlike}: check for surgery, tumour or artefacts.")
+    if signs.metal:
+        yield Flag("metal", "Metal lies in or next to it.")
     if votes.voters < FEWEST_VOTERS:
         yield Flag("few_voters", f"Only {votes.voters} {'atlas has' if votes.voters == 1 else 'atlases have'} it.")
     if of.pieces > 1:

@@ -9,7 +9,7 @@ from atlasfusion.box import Box
 from atlasfusion.grid import Grid
 from atlasfusion.phantom.shapes import Solid
 
-FIELD_OF_VIEW_MM = {"x": (-135, 135), "y": (-118, 122)}
+VIEW_Y_MM, VIEW_X_MM = (-118, 122), (-135, 135)
 # Scans start between the orbits and the palate, and end below the sternal notch; z = 0 is the hyoid's lower edge.
 SCAN_TOP_MM, SCAN_BOTTOM_MM = (78, 108), (-140, -112)
 # Solids are looked for on a lattice this coarse, and then drawn only where they are.
@@ -23,8 +23,8 @@ class Pose:
 
     def __init__(self, random: np.random.Generator, spacing_mm: ArrayLike) -> None:
         spacing = np.broadcast_to(np.asarray(spacing_mm, float), 3)
-        ranges = (random.uniform(*SCAN_BOTTOM_MM), random.uniform(*SCAN_TOP_MM)), *map(FIELD_OF_VIEW_MM.get, "yx")
-        self.axes = [np.arange(*ends, step, np.float32) for ends, step in zip(ranges, spacing, strict=True)]
+        ranges = (random.uniform(*SCAN_BOTTOM_MM), random.uniform(*SCAN_TOP_MM)), VIEW_Y_MM, VIEW_X_MM
+        self.axes = [np.arange(*ends, step, dtype=np.float32) for ends, step in zip(ranges, spacing, strict=True)]
         table_position_mm = random.uniform(-1, 1, 3) * (10, 30, 200)
         first = np.array([axis[0] for axis in reversed(self.axes)])
         self.grid = Grid.upright([len(axis) for axis in self.axes], spacing, np.round(first + table_position_mm, 1))
@@ -34,7 +34,7 @@ class Pose:
 
     def field(self, random: np.random.Generator, scale_mm: float, box: Box | None = None) -> np.ndarray:
         """Return a smooth random field of deviation 1 over `box`, which varies over about `scale_mm`."""
-        knots = np.arange(-_FIELD_REACH_MM, _FIELD_REACH_MM + scale_mm, scale_mm, np.float32)
+        knots = np.arange(-_FIELD_REACH_MM, _FIELD_REACH_MM + scale_mm, scale_mm, dtype=np.float32)
         values = random.standard_normal((len(knots),) * 3, np.float32)
         for axis, part in zip(self.axes, (box or self.grid.box).slices, strict=True):
             weights = np.exp(-(((axis[part, None] - knots) / scale_mm) ** 2))

@@ -7,7 +7,6 @@ from functools import partial
 
 import numpy as np
 import pytest
-from local_cluster import die_once, local_cluster
 
 from atlasfusion import pipeline
 from atlasfusion.box import Box
@@ -26,6 +25,7 @@ from atlasfusion.progress import Progress
 from atlasfusion.segmentation import Segmentation
 from atlasfusion.settings import Settings
 from atlasfusion.volume import Volume
+from local_cluster import die_once, local_cluster
 
 MARKUP = "<b>$x$</b>"
 # Two levels under their own names, and two under names that must stay text.

@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from measure.shapes import block
 
 from atlasfusion.atlas import Fit, Registered, WarpedAtlas
 from atlasfusion.evaluation.case import Scores
@@ -18,6 +17,7 @@ from atlasfusion.grid import Grid
 from atlasfusion.measure.compare import Comparison
 from atlasfusion.segmentation import Segmentation
 from atlasfusion.warped_library import wants_mirrored
+from measure.shapes import block
 
 GOOD = Comparison(0.8, 4.0, 1.0, 0.9, 10.0, 1.0, 3, 5.0, 5.0)
 EMPTY = Comparison(0.0, None, None, 0.0, 99.0, 0.0, 0, 0.0, 5.0)
