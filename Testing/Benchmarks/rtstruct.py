@@ -50,13 +50,13 @@ def structures(count):
 
 
 def timed(*command):
-    """Return the seconds and the peak GB of a command."""
+    """Return the seconds that a command took, on the clock and on the processors."""
     start = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"Failed: {command}")
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
 
 
 def lowest_dice(labels, reference):
@@ -82,10 +82,11 @@ def main():
         peers = {"import": timed(*reading, "--output-ss-img", packed, "--output-ss-list", names)}
         writing = (*peer, "--input-ss-img", packed, "--input-ss-list", names, "--referenced-ct", ct)
         peers["export"] = timed(*writing, "--output-dicom", folder / "theirs")
-        for job, (seconds, memory) in times.items():
+        for job, (seconds, cpu) in times.items():
+            peer_seconds, peer_cpu = peers[job]
             print(
-                f"{job}: {seconds:.2f} s, {memory:.2f} GB; Plastimatch {peers[job][0]:.2f} s, {peers[job][1]:.2f} GB; "
-                f"{peers[job][0] / seconds:.1f} times as fast"
+                f"{job}: {seconds:.2f} s ({cpu:.2f} s CPU); Plastimatch {peer_seconds:.2f} s ({peer_cpu:.2f} s CPU); "
+                f"{peer_seconds / seconds:.1f} times as fast"
             )
         start = time.perf_counter()
         image = read_volume(ct)

@@ -162,6 +162,7 @@ def test_images_that_are_no_scan_are_refused_with_the_cause(tmp_path, attributes
         read_volume(tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:Invalid value")
 @pytest.mark.parametrize("kept", [0, 100, 140, 300, 700, -1])
 def test_a_last_slice_that_was_cut_short_is_not_dropped_unnoticed(tmp_path, kept):
     file = write_dicom_series(scan(), tmp_path)[-1]
