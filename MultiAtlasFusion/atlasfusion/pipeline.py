@@ -62,13 +62,14 @@ def register(
     exclude: Collection[str] = (),
     progress: Progress = SILENT,
     once: bool = False,
+    use_tuned: bool = True,
 ) -> Registration:
     """Register a library to a scan, ready for any method; or, if it will be fused only `once`, for `settings` alone."""
     started = time.perf_counter()
     progress(0, "Reading the scan")
     library = _library(atlases)
     names = _names(library, exclude)
-    tuned, tuning_notes = current_tuned(library.folder, library.fingerprint)
+    tuned, tuning_notes = current_tuned(library.folder, library.fingerprint) if use_tuned else (None, ())
     scan = read_target(target)
     volume, notes = scan.volume, [*tuning_notes, *scan.notes]
     check_registrable(volume, scan.title)

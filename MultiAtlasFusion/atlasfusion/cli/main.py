@@ -1,6 +1,7 @@
 """The `atlasfusion` command: finds the sub-command, and turns errors into one message and a status."""
 
 import argparse
+import io
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,8 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="atlasfusion", description="Multi-atlas contouring of head-and-neck CT.")
     parser.add_argument("--version", action="version", version=f"atlasfusion {__version__}")
