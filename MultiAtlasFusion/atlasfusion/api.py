@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
 from atlasfusion.progress import Progress
 from atlasfusion.settings import Settings
@@ -18,8 +17,8 @@ if TYPE_CHECKING:
     from atlasfusion.result import Result
     from atlasfusion.warped_library import Registration
 
-    Image = Path | str | sitk.Image
-    Atlases = Path | str | Sequence[tuple[Image, Image]]
+    Image: TypeAlias = Path | str | sitk.Image
+    Atlases: TypeAlias = Path | str | Sequence[tuple[Image, Image]]
 
 Listener = Callable[[float, str], None]
 _DEFAULTS = Settings()
@@ -95,14 +94,9 @@ def _overridden(
     return replace(settings, **{name: value for name, value in given.items() if value is not None})  # type: ignore[arg-type]
 
 
-@contextmanager
-def _as_library(atlases: Atlases, names: Mapping[int, str] | None) -> Iterator[Path | str]:
-    """Yield a library's folder. Pairs go through a private temporary one, and so are checked and matched as any are."""
-    if isinstance(atlases, Path | str):
-        yield atlases
-        return
-    from atlasfusion.pairs import write_pairs
+def _as_library(atlases: Atlases, names: Mapping[int, str] | None) -> AbstractContextManager[Path | str]:
+    from atlasfusion.pairs import read_pairs, temporary_library
 
-    with tempfile.TemporaryDirectory(prefix="atlasfusion-") as folder:
-        write_pairs(Path(folder), atlases, names or {})
-        yield folder
+    return (
+        nullcontext(atlases) if isinstance(atlases, Path | str) else temporary_library(read_pairs(atlases, names or {}))
+    )

@@ -1,7 +1,10 @@
-"""Atlases given as `(image, labels)` pairs, each a path or a SimpleITK image."""
+"""Atlases that are not in a library. They go through a private temporary one, to be checked and matched as any are."""
 
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import SimpleITK as sitk
 
@@ -12,19 +15,27 @@ from atlasfusion.library.write import write_atlas
 from atlasfusion.segmentation import Structure
 from atlasfusion.target import read_target
 
-Image = Path | str | sitk.Image
+Image: TypeAlias = Path | str | sitk.Image
 
 
-def write_pairs(folder: Path, pairs: Sequence[tuple[Image, Image]], names: Mapping[int, str]) -> None:
-    """Make `folder` a library whose atlases are called atlas_1, atlas_2 and so on."""
+@contextmanager
+def temporary_library(atlases: Iterable[Atlas]) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="atlasfusion-") as folder:
+        for atlas in atlases:
+            write_atlas(Path(folder) / atlas.name, atlas, compress=False)
+        yield Path(folder)
+
+
+def read_pairs(pairs: Sequence[tuple[Image, Image]], names: Mapping[int, str]) -> Iterator[Atlas]:
+    """Yield `(image, labels)` pairs as atlas_1, atlas_2 and so on. `names` names the values of plain labelmaps."""
     if not pairs:
         raise InputError("No atlas was given. Give at least one pair of an image and its labels.")
     structures = {value: Structure(name, value) for value, name in names.items()}
     for number, (scan, labels) in enumerate(pairs, 1):
         name, image = f"atlas_{number}", read_target(scan).volume
-        if isinstance(labels, sitk.Image):
-            file = folder / f"{name}.nrrd"
-            sitk.WriteImage(labels, file)
-            labels = file
-        atlas = Atlas(name, image, read_labels(labels, image=image, structures=structures))
-        write_atlas(folder / name, atlas, compress=False)
+        with tempfile.TemporaryDirectory(prefix="atlasfusion-") as folder:
+            file = Path(folder) / f"{name}.nrrd" if isinstance(labels, sitk.Image) else labels
+            if isinstance(labels, sitk.Image):
+                sitk.WriteImage(labels, file)
+            atlas = Atlas(name, image, read_labels(file, image=image, structures=structures))
+        yield atlas

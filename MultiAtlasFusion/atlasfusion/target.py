@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import SimpleITK as sitk
@@ -22,7 +23,7 @@ class Target:
     notes: tuple[str, ...]
 
 
-TargetLike = Path | str | sitk.Image | Volume | Target
+TargetLike: TypeAlias = Path | str | sitk.Image | Volume | Target
 
 
 def read_target(target: TargetLike, *, series: str | None = None) -> Target:

@@ -59,4 +59,4 @@ class Level:
             for row, along in enumerate(self.shift_mm)
         )
         jacobian = a * (e * i - f * h) - b * (d * i - f * g) + c * (d * h - e * g)
-        return np.count_nonzero(within & (jacobian <= 0)) / max(np.count_nonzero(within), 1)
+        return float(np.mean(jacobian[within] <= 0)) if within.any() else 0.0
