@@ -79,6 +79,7 @@ set(MODULE_SCRIPTS
   atlasfusion/evaluation/pages.py
   atlasfusion/evaluation/pictures.py
   atlasfusion/evaluation/report.py
+  atlasfusion/evaluation/same_scan.py
   atlasfusion/evaluation/tuning.py
   atlasfusion/evaluation/workspace.py
   atlasfusion/evaluation/worth.py

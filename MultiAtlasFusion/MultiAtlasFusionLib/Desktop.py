@@ -31,7 +31,7 @@ def onQuit(callback: Callable[[], None]) -> None:
 
 def dicomFile(instanceUid: str) -> str:
     """Return the file of a slice in Slicer's DICOM database, or an empty string."""
-    return slicer.dicomDatabase.fileForInstance(instanceUid)
+    return slicer.app.dicomDatabase().fileForInstance(instanceUid)
 
 
 def showInSliceViews(volumeNode: slicer.vtkMRMLScalarVolumeNode) -> None:

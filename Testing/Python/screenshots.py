@@ -43,9 +43,7 @@ def main():
             host.application.setPalette(dark_palette())
         user = User(host)
         for title, picture in pictures(user, host):
-            Image.fromarray(picture).quantize(128, dither=Image.Dither.NONE).save(
-                arguments.folder / f"{title}.png", optimize=True
-            )
+            Image.fromarray(picture).save(arguments.folder / f"{title}.png", optimize=True)
         user.leave()
 
 

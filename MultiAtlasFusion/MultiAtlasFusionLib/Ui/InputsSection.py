@@ -38,9 +38,8 @@ class InputsSection:
         )
         self._libraryRow = row(self._library, self._browse.widget, stretch=0)
         self._pairs = Table(
-            [_("Atlas"), _("Contours")], _("The atlases from this scene."), lambda: self.update(logic.inputs)
+            [_("Atlas"), _("Contours")], _("The atlases from this scene."), lambda: self.update(logic.inputs), wide=2
         )
-        self._pairs.widget.horizontalHeader().setSectionResizeMode(1, qt.QHeaderView.Stretch)
         self._add = Button(_("Add atlas..."), _("Add a scan and its contours from this scene."), self._onAdd)
         self._remove = Button(_("Remove"), _("Stop using the selected atlas. It stays in the scene."), self._onRemove)
         self._sceneRows = column(self._pairs.widget, row(self._add.widget, self._remove.widget))

@@ -122,7 +122,7 @@ class LibrarySection:
                 self._library = folder
             if folder == self._library:
                 self._state = state
-                self._coverage.setHeader([_("Structure"), _("Atlases"), *state.coverage], scrolls=True)
+                self._coverage.setHeader([_("Structure"), _("Atlases"), *state.coverage], wide=0)
             clean = [_("The check found nothing.")] if state.findings == () else []
             return "\n".join([*state.messages, *clean])
 
@@ -181,7 +181,7 @@ class LibrarySection:
 
         def done(outcome: tuple[Path, str]) -> str:
             Desktop.openInBrowser(outcome[0])
-            return outcome[1] + "\n" + _("The report is {path}").format(path=outcome[0])
+            return outcome[1].splitlines()[0] + "\n" + _("The report is {path}").format(path=outcome[0])
 
         if folder := Dialogs.chooseFolder(self.widget, _("An empty folder for the report")):
             self.runner.run(lambda: self._logic.commission(library, folder, tune=tuning), done)

@@ -184,7 +184,9 @@ class Table:
 
     MOST_ROWS_SHOWN = 12
 
-    def __init__(self, header: Sequence[str], tip: str, onSelect: Callable[[], None] | None = None) -> None:
+    def __init__(
+        self, header: Sequence[str], tip: str, onSelect: Callable[[], None] | None = None, *, wide: int = 1
+    ) -> None:
         self._rows: list[Row] = []
         # PythonQt may delete an item that Python no longer refers to.
         self._items: list[qt.QTableWidgetItem] = []
@@ -199,7 +201,7 @@ class Table:
         self.widget.verticalHeader().hide()
         self.widget.verticalHeader().setDefaultSectionSize(self.widget.fontMetrics().height() + 8)
         self.widget.horizontalHeader().setHighlightSections(False)
-        self.setHeader(header)
+        self.setHeader(header, wide=wide)
         if onSelect is not None:
             self.widget.connect("itemSelectionChanged()", onSelect)
 
@@ -212,14 +214,18 @@ class Table:
     def ticked(self) -> list[Any]:
         return [one.key for n, one in enumerate(self._rows) if self.widget.item(n, 0).checkState() == qt.Qt.Checked]
 
-    def setHeader(self, header: Sequence[str], *, scrolls: bool = False) -> None:
-        """The first column takes the spare width, unless there are so many that the table scrolls sideways."""
+    def setHeader(self, header: Sequence[str], *, wide: int = 1) -> None:
+        """The first `wide` columns share the spare width. With none, the table scrolls sideways."""
+        scrolls = not wide
         self.widget.setColumnCount(len(header))
         self.widget.setHorizontalHeaderLabels(list(header))
+        self._fitted = range(wide, len(header))
         self.widget.setHorizontalScrollBarPolicy(qt.Qt.ScrollBarAlwaysOn if scrolls else qt.Qt.ScrollBarAlwaysOff)
-        for index in range(len(header)):
-            mode = qt.QHeaderView.ResizeToContents if index or scrolls else qt.QHeaderView.Stretch
-            self.widget.horizontalHeader().setSectionResizeMode(index, mode)
+        for index in range(wide):
+            self.widget.horizontalHeader().setSectionResizeMode(index, qt.QHeaderView.Stretch)
+        for index in self._fitted:
+            # Not ResizeToContents, which measures every row again for each cell that is set.
+            self.widget.horizontalHeader().setSectionResizeMode(index, qt.QHeaderView.Fixed)
         self._barHeight = self.widget.horizontalScrollBar().sizeHint.height() if scrolls else 0
 
     def show(self, rows: Sequence[Row]) -> None:
@@ -237,6 +243,8 @@ class Table:
                     self._items.append(_item(one, index))
                     self.widget.setItem(number, index, self._items[-1])
         self.select(selected)
+        for index in self._fitted:
+            self.widget.resizeColumnToContents(index)
         body = min(len(rows), self.MOST_ROWS_SHOWN) * self.widget.verticalHeader().defaultSectionSize
         frame = self.widget.horizontalHeader().sizeHint.height() + 2 * self.widget.frameWidth + self._barHeight
         self.widget.setFixedHeight(body + frame)

@@ -89,7 +89,9 @@ def test_commissioning_opens_its_report_and_cancel_leaves_no_draft(user, host, l
     host.chosen_paths[:] = [report]
     user.click("Commission...", answer="Choose a folder for the report...")
     user.until(lambda: user.logic.task.fraction > 0)
-    (worker,) = [child for child in psutil.Process().children(recursive=True) if not child.children()]
+    (worker,) = [
+        one for one in psutil.Process().children(recursive=True) if "-P" in one.cmdline() and not one.children()
+    ]
     user.until(lambda: any(report.glob("*/")))
     draft = next(report.glob("*/")) / f"{staging_prefix(worker.pid)}x"
     draft.mkdir()

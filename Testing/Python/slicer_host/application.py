@@ -133,10 +133,12 @@ class Host:
 
     def _make_services(self):
         layouts = SimpleNamespace(mrmlSliceLogics=self.logic.GetSliceLogics, resetThreeDViews=lambda: None)
+        database = SimpleNamespace(fileForInstance=lambda uid: str(self.dicom_files.get(uid, "")))
         slicer.app = SimpleNamespace(
-            layoutManager=lambda: layouts, connect=lambda _signal, callback: self.quit_callbacks.append(callback)
+            layoutManager=lambda: layouts,
+            dicomDatabase=lambda: database,
+            connect=lambda _signal, callback: self.quit_callbacks.append(callback),
         )
-        slicer.dicomDatabase = SimpleNamespace(fileForInstance=lambda uid: str(self.dicom_files.get(uid, "")))
         editor = SimpleNamespace(
             setSegmentationNode=lambda node: self.editor_node().SetAndObserveSegmentationNode(node),
             setSourceVolumeNode=lambda node: self.editor_node().SetAndObserveSourceVolumeNode(node),

@@ -37,7 +37,7 @@ ScriptedLoadableModuleTest = unittest.TestCase
 
 
 def tr(text):
-    return text
+    return translate("", text)
 
 
 def translate(context, text):
