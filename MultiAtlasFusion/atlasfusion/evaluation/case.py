@@ -30,8 +30,6 @@ from atlasfusion.volume import Volume
 from atlasfusion.warped_library import Registration, wants_mirrored
 
 WARPED_FOLDER, SAMPLES_FILE = "warped", "samples.npz"
-# Other patients fit at 0.6 to 0.85. Only the case's own scan, resampled or cropped, fits this well.
-SAME_SCAN_QUALITY = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +88,7 @@ def comparisons_from_json(data: Mapping[str, Any]) -> dict[str, Comparison]:
 def score_case(case: Case) -> Scores:
     image, reference = case.load()
     trials = [Column(str(number), settings) for number, settings in enumerate(CANDIDATES)] if case.kept else []
-    registration, copies = _register(case, image, [*case.columns, *trials])
+    registration = _register(case, image, [*case.columns, *trials])
     figures, trial_dice, notes = {}, {}, set(registration.notes)
     for column, fused in fuse_columns(registration, [*case.columns, *trials], reference):
         result = fused.segmentation
@@ -115,7 +113,7 @@ def score_case(case: Case) -> Scores:
         worth=atlas_worth(originals, reference),
         fits={atlas.name: float(atlas.fit.quality) for atlas in originals.atlases},
         left_out={fit.name: fit.left_out or "" for fit in originals.left_out if not fit.name.endswith(MIRRORED)},
-        copies=copies,
+        copies=list(case.copies),
         notes=sorted(notes),
         candidates=[trial_dice[trial] for trial in trials],
     )
@@ -132,22 +130,14 @@ def fuse_columns(
         yield from zip(group, results, strict=True)
 
 
-def _register(case: Case, image: Volume, columns: Sequence[Column]) -> tuple[Registration, list[str]]:
-    """Return the registration of the other patients, and the names of the atlases that are this patient."""
-    alone = InputError("No other patient's atlas is left to contour it. Add atlases to the library.")
+def _register(case: Case, image: Volume, columns: Sequence[Column]) -> Registration:
     excluded = {*case.copies, *case.unreadable}
     if excluded >= set(case.atlases.names):
-        raise alone
+        raise InputError("No other patient's atlas is left to contour it. Add atlases to the library.")
     mirror = any(wants_mirrored(column.settings, column.tuned) for column in columns)
     settings = Settings(registration=case.registration, mirror=mirror)
-    registration = pipeline.register(image, case.atlases, settings, exclude=excluded, use_tuned=False)
-    atlases = registration.registered.atlases
-    same = {atlas.name.removesuffix(MIRRORED) for atlas in atlases if atlas.fit.quality > SAME_SCAN_QUALITY}
-    if all(atlas.name.removesuffix(MIRRORED) in same for atlas in atlases):
-        raise alone
     # Without their sources, atlases are saved only around their labels.
-    others = replace(registration, registered=registration.voters(settings, exclude=same), sources={})
-    return others, sorted({*case.copies, *same})
+    return replace(pipeline.register(image, case.atlases, settings, exclude=excluded, use_tuned=False), sources={})
 
 
 def _keep(registration: Registration, reference: Segmentation, folder: Path) -> None:

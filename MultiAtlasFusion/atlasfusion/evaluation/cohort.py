@@ -7,7 +7,7 @@ from pathlib import Path
 
 from atlasfusion.atlas import Atlas
 from atlasfusion.errors import InputError
-from atlasfusion.library.identity import image_digest
+from atlasfusion.evaluation.same_scan import ScanMark
 from atlasfusion.library.open import Library, open_library
 from atlasfusion.progress import Progress
 from atlasfusion.segmentation import Segmentation
@@ -16,28 +16,28 @@ from atlasfusion.threads import map_threads
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """A library whose members have all been read once: the digest of each one's scan, or why it cannot be read."""
+    """A library whose members have all been read once: the mark of each one's scan, or why it cannot be read."""
 
     library: Library
-    digests: dict[str, str]
+    marks: dict[str, ScanMark]
     unreadable: dict[str, str]
 
     @classmethod
     def read(cls, library: Library, progress: Progress) -> Cohort:
-        digests, unreadable = {}, {}
+        marks, unreadable = {}, {}
 
         def look(name: str) -> None:
             try:
-                digests[name] = image_digest(library.load(name).image)
+                marks[name] = ScanMark.of(library.load(name))
             except InputError as error:
                 unreadable[name] = str(error)
 
         for done, _ in enumerate(map_threads(look, library.names)):
             progress(done / len(library.names), "Reading the scans")
-        return cls(library, dict(sorted(digests.items())), dict(sorted(unreadable.items())))
+        return cls(library, dict(sorted(marks.items())), dict(sorted(unreadable.items())))
 
-    def copies_of(self, digest: str) -> tuple[str, ...]:
-        return tuple(name for name, own in self.digests.items() if own == digest)
+    def copies_of(self, mark: ScanMark) -> tuple[str, ...]:
+        return tuple(name for name, own in self.marks.items() if own.same_scan(mark))
 
 
 def open_cases(folder: Path | str, atlases: Library) -> Library:

@@ -96,7 +96,7 @@ def evaluate(
     subjects = Cohort.read(others, rest.part(0, 0.02)) if others else cohort
     run.failures |= subjects.unreadable
     headline = columns[-1] if paper else columns[0]
-    cases = [run.case(subjects, name, columns, headline) for name in subjects.digests]
+    cases = [run.case(subjects, name, columns, headline) for name in subjects.marks]
     # Tuning has just tried each leave-one-out case; one that failed there would only fail again.
     scores = run.score([c for c in cases if others or c.name not in run.failures], rest.part(0.02, 1))
     if not scores:
@@ -140,7 +140,7 @@ class _Run:
             name=name,
             library=subjects.library,
             atlases=self.atlases.library,
-            copies=self.atlases.copies_of(subjects.digests[name]),
+            copies=self.atlases.copies_of(subjects.marks[name]),
             unreadable=tuple(self.atlases.unreadable),
             structures=self.structures,
             registration=self.registration,
@@ -165,7 +165,7 @@ class _Run:
         self, columns: tuple[Column, ...], fingerprint: str, *, everyone: bool, progress: Progress
     ) -> tuple[Tuned, Tuning]:
         """Run the leave-one-out cases that tuning needs, or those of `everyone`, and tune on them."""
-        names = list(self.atlases.digests)
+        names = list(self.atlases.marks)
         kept = {name: self.workspace.kept_for(name) for name in tuning_cases(names)}
         cases = {
             name: replace(self.case(self.atlases, name, columns, DEFAULT_COLUMN), kept=kept.get(name))
