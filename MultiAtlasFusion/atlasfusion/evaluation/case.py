@@ -16,7 +16,7 @@ from atlasfusion.atlas import MIRRORED
 from atlasfusion.errors import InputError
 from atlasfusion.evaluation.cohort import reference_of
 from atlasfusion.evaluation.columns import DEFAULT_COLUMN, Column
-from atlasfusion.evaluation.pictures import cuts_through_error, draw_cuts
+from atlasfusion.evaluation.pictures import draw_error
 from atlasfusion.evaluation.worth import Worth, atlas_worth
 from atlasfusion.formats.atomic import new_file
 from atlasfusion.fusion.candidates import CANDIDATES
@@ -100,9 +100,7 @@ def score_case(case: Case) -> Scores:
         figures[column.label] = compare(result, reference, tolerance_mm=case.tolerance_mm)
         if column.label == case.pictured:
             worst = min(reference.by_name, key=lambda name: figures[case.pictured][name].dice or 0.0)
-            cuts = cuts_through_error(result.by_name[worst], reference.by_name[worst])
-            standard = registration.registered.target
-            picture = draw_cuts(standard, result.only([worst]), cuts, reference=reference.only([worst]), inches=1.9)
+            picture = draw_error(registration.registered.target, result.by_name[worst], reference.by_name[worst])
     if case.kept:
         _keep(registration, reference, case.kept)
     originals = registration.voters(Settings(mirror=False))

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from io import BytesIO
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 
 from atlasfusion.box import Box
 from atlasfusion.intensity import tone
@@ -19,6 +21,7 @@ AXIAL, CORONAL, SAGITTAL = 0, 1, 2
 Cut = tuple[int, int]
 
 UNCOLORED: Color = (255, 200, 0)
+_RED: Color = (255, 50, 40)
 CONTEXT_MM = 25
 # Of the tone curve: about -430 to 430 HU, with most of the greys spent on fat and muscle.
 _WINDOW = (0.2, 0.8)
@@ -64,18 +67,23 @@ def overview_cuts(segmentation: Segmentation, axial: int = 3) -> list[Cut]:
     return [*((AXIAL, round(height)) for height in heights), (CORONAL, fullest)]
 
 
-def cuts_through_error(result: Segment, reference: Segment) -> list[Cut]:
-    """Return the cut along each axis on which the two differ most."""
+def draw_error(standard: Volume, result: Segment, reference: Segment) -> bytes:
+    """Return a small PNG of the cut along each axis on which the two differ most, with the result in red."""
     box = Box.around([result.box, reference.box])
     wrong = result.mask_in(box) ^ reference.mask_in(box)
-    return [(axis, box.start[axis] + int(np.moveaxis(wrong, axis, 0).sum(axis=(1, 2)).argmax())) for axis in range(3)]
+    cuts = [(axis, box.start[axis] + int(np.moveaxis(wrong, axis, 0).sum(axis=(1, 2)).argmax())) for axis in range(3)]
+    red = replace(result, structure=replace(result.structure, color=_RED))
+    ours, theirs = (Segmentation(standard.grid, (segment,)) for segment in (red, reference))
+    return draw_cuts(standard, ours, cuts, reference=theirs, inches=1.6)
 
 
 def _outline(axes: Axes, segment: Segment, sheet: Box, axis: int, *, color: Color, style: str) -> None:
     plane = np.pad(segment.mask_in(sheet).squeeze(axis), 1)
     if plane.any():
         rows, columns = (np.arange(size) - 1 for size in plane.shape)
-        axes.contour(columns, rows, plane, [0.5], colors=[np.divide(color, 255)], linewidths=1.1, linestyles=style)
+        line = {"colors": [np.divide(color, 255)], "linewidths": 1.2, "linestyles": style}
+        # A dark rim keeps a pale line visible on bone.
+        axes.contour(columns, rows, plane, [0.5], **line).set_path_effects([withStroke(linewidth=2, foreground="k")])
 
 
 def _backdrop(axes: Axes, sheet: Volume, axis: int) -> None:

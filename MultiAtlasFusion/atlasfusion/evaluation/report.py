@@ -95,7 +95,7 @@ def _gist(findings: Findings) -> Iterator[str]:
             f"Tuning, scored on atlases that did not choose the settings: Dice {tuning.held_out_dice:.3f}, "
             f"against {tuning.default_dice:.3f} for the default."
         )
-        stored = _tuned_in_words(findings.tuned) if tuning.gains else "the default, since tuning gained nothing"
+        stored = "the default, since tuning did worse" if tuning.loses else _tuned_in_words(findings.tuned)
         yield f"Stored in the library: {stored}."
 
 

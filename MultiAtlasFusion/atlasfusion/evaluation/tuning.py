@@ -46,8 +46,10 @@ class Tuning:
         return _mean_dice(self.held_out)
 
     @property
-    def gains(self) -> bool:
-        return self.held_out_dice > self.default_dice
+    def loses(self) -> bool:
+        """Whether the held-out cases are worse off than by default, by more than the standard error."""
+        dice = [[_mean_dice({case: of[case]}) for of in (self.held_out, self.default)] for case in self.default]
+        return best_candidate(np.array(dice))[0] == 1
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
@@ -82,7 +84,7 @@ def check_enough(patients: int) -> None:
 def tune_library(
     trials: Sequence[Trial], fingerprint: str, *, scheduler: str | None, progress: Progress
 ) -> tuple[Tuned, Tuning]:
-    """Return what to store in the library, which is the default unless tuning gains when held out, and the scores."""
+    """Return what to store in the library, which is the default if tuning loses when held out, and the scores."""
     # Copies of one scan would sit on both sides of a fold.
     trials = list({min([trial.case.name, *trial.scores.copies]): trial for trial in trials}.values())
     check_enough(len(trials))
@@ -96,7 +98,7 @@ def tune_library(
     default = {trial.case.name: trial.scores.figures[DEFAULT_COLUMN.label] for trial in trials}
     tuning = Tuning(default, {name: held_out[name] for name in default})
     progress(FOLDS / (FOLDS + 1), "Tuning on all the cases")
-    return _learn(trials, fingerprint) if tuning.gains else Tuned(CANDIDATES[0], fingerprint), tuning
+    return Tuned(CANDIDATES[0], fingerprint) if tuning.loses else _learn(trials, fingerprint), tuning
 
 
 def score_fold(fold: tuple[Sequence[Trial], Sequence[Trial]]) -> dict[str, Figures]:

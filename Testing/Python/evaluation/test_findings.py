@@ -10,7 +10,7 @@ from atlasfusion.atlas import Fit, Registered, WarpedAtlas
 from atlasfusion.evaluation.case import Scores
 from atlasfusion.evaluation.columns import method_columns, paper_columns
 from atlasfusion.evaluation.findings import Cell, Findings, p_of_gain
-from atlasfusion.evaluation.tuning import MOST_CASES, best_candidate, tuning_cases
+from atlasfusion.evaluation.tuning import MOST_CASES, Tuning, best_candidate, tuning_cases
 from atlasfusion.evaluation.worth import atlas_worth
 from atlasfusion.fusion.candidates import resolve
 from atlasfusion.grid import Grid
@@ -71,6 +71,14 @@ def test_a_steady_gain_displaces_the_default_and_a_lucky_one_does_not():
     default, lucky, steady = np.full(4, 0.8), np.array([0.95, 0.78, 0.77, 0.78]), np.array([0.81, 0.81, 0.82, 0.80])
     assert best_candidate(np.column_stack([default, lucky])) == (0, 0)
     assert best_candidate(np.column_stack([default, lucky, steady])) == (2, pytest.approx(0.01))
+
+
+@pytest.mark.parametrize(
+    ("held_out", "loses"), [((0.79, 0.78, 0.79), True), ((0.83, 0.76, 0.80), False), ((0.8, 0.8, 0.8), False)]
+)
+def test_tuning_is_set_aside_when_it_is_steadily_worse_on_held_out_cases(held_out, loses):
+    tuned = {str(case): {"A": replace(GOOD, dice=dice)} for case, dice in enumerate(held_out)}
+    assert Tuning({case: {"A": GOOD} for case in tuned}, tuned).loses == loses
 
 
 @given(st.integers(1, 300))
