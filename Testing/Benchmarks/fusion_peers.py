@@ -1,7 +1,7 @@
 """Every method at 1 mm on the same registrations; STAPLE against SimpleITK's, and JLF against ANTs' (needs antspyx).
 
-Each contender runs in a fresh process, whose peak memory is reported (Linux). ANTs would need minutes and more than
-3 GB for the whole box, so both JLFs are compared on one slab through the parotids and the mandible.
+Each contender runs in a fresh process, whose peak memory is reported (Linux); that includes its inputs, about 0.6 GB.
+ANTs needs far too long for the whole box, so both JLFs are compared on one block through the left parotid.
 """
 
 import multiprocessing
@@ -16,6 +16,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from atlasfusion.atlas import Fit, Registered, WarpedAtlas
+from atlasfusion.box import Box
 from atlasfusion.fusion.fuse import fuse_labels
 from atlasfusion.grid import Grid
 from atlasfusion.intensity import tone
@@ -27,7 +28,7 @@ from atlasfusion.volume import Volume
 from fusion_inputs import at_one_mm, data_folder, timed
 
 PATCH, SEARCH = 2, 3
-SLAB_MM = 24
+BLOCK_SLICES = 16
 
 
 def ours(folder, here, settings):
@@ -50,7 +51,7 @@ def simpleitk_staple(folder, here):
 
 
 def ants_jlf(folder, here):
-    """ANTs works only where the atlases' labels differ, and is given the same tone curve."""
+    """ANTs works only where the atlases' labels differ, matches patches by correlation, and gets our tone curve."""
     import ants
 
     target, images, labelmaps = load(folder, here)
@@ -61,7 +62,14 @@ def ants_jlf(folder, here):
 
     # ANTsPy leaves label 0 out of the contest, so every label is raised by one.
     arguments = image(tone(np.array(target))), image(disputed), [image(tone(np.array(each))) for each in images]
-    options = {"beta": 2, "rho": 0.1, "rad": PATCH, "r_search": SEARCH, "output_prefix": f"{folder}/ants_"}
+    options = {
+        "beta": 2,
+        "rho": 0.1,
+        "rad": PATCH,
+        "r_search": SEARCH,
+        "usecor": True,
+        "output_prefix": f"{folder}/ants_",
+    }
     labels = [image(each + 1) for each in labelmaps]
     result, seconds = timed(lambda: ants.joint_label_fusion(*arguments, label_list=labels, **options))
     return np.where(disputed, result["segmentation"].numpy() - 1, labelmaps[0]).astype(np.uint8), seconds
@@ -103,9 +111,9 @@ def main():
 
         as_ants = replace(Settings.plain("jlf", radius_mm=PATCH), search_mm=SEARCH, search_step_mm=0)
         run("jlf, ANTs' radii", ours, whole, as_ants)
-        first = reference.by_name["LeftParotid"].box.start[0] + 10
-        slab = (slice(first, first + SLAB_MM), *whole[1:])
-        compare("JLF", run("jlf, ANTs' radii, slab", ours, slab, as_ants), run("ANTs JLF, slab", ants_jlf, slab))
+        parotid = reference.by_name["LeftParotid"].box
+        block = Box.at(np.add(parotid.start, (12, 0, 0)), (BLOCK_SLICES, *parotid.shape[1:])).grown((0, 8, 8)).slices
+        compare("JLF", run("jlf, ANTs' radii, block", ours, block, as_ants), run("ANTs JLF, block", ants_jlf, block))
 
 
 if __name__ == "__main__":
