@@ -22,6 +22,7 @@ Cut = tuple[int, int]
 
 UNCOLORED: Color = (255, 200, 0)
 _RED: Color = (255, 50, 40)
+_WHITE: Color = (255, 255, 255)
 CONTEXT_MM = 25
 # Of the tone curve: about -430 to 430 HU, with most of the greys spent on fat and muscle.
 _WINDOW = (0.2, 0.8)
@@ -49,7 +50,7 @@ def draw_cuts(
         along = np.arange(3) == axis
         sheet = Box.at(np.where(along, index, shown.start), np.where(along, 1, shown.shape))
         for segment in references:
-            _outline(axes, segment, sheet, axis, color=(255, 255, 255), style="dashed")
+            _outline(axes, segment, sheet, axis, color=_WHITE, style="dashed")
         for segment in result.segments:
             _outline(axes, segment, sheet, axis, color=segment.structure.color or UNCOLORED, style="solid")
         _backdrop(axes, standard.cropped(sheet), axis)
@@ -81,9 +82,11 @@ def _outline(axes: Axes, segment: Segment, sheet: Box, axis: int, *, color: Colo
     plane = np.pad(segment.mask_in(sheet).squeeze(axis), 1)
     if plane.any():
         rows, columns = (np.arange(size) - 1 for size in plane.shape)
-        line = {"colors": [np.divide(color, 255)], "linewidths": 1.2, "linestyles": style}
-        # A dark rim keeps a pale line visible on bone.
-        axes.contour(columns, rows, plane, [0.5], **line).set_path_effects([withStroke(linewidth=2, foreground="k")])
+        colors = [np.divide(color, 255)]
+        line = axes.contour(columns, rows, plane, [0.5], colors=colors, linewidths=1.3, linestyles=style)
+        if color == _WHITE:
+            # Without a dark rim, it would vanish on bone.
+            line.set_path_effects([withStroke(linewidth=2, foreground="black")])
 
 
 def _backdrop(axes: Axes, sheet: Volume, axis: int) -> None:

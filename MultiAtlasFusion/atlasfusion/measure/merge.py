@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 import numpy as np
-from scipy import ndimage
+from scipy import fft, ndimage
 
 from atlasfusion.box import Box
 from atlasfusion.errors import InputError
@@ -36,12 +36,11 @@ def merge_levels(
     box = chosen.box.grown(np.array(ball.shape) // 2) & grid.box
     merged = union = chosen.labelmap(box) > 0
     if ball.size > 1:
-        from scipy.signal import fftconvolve  # Slow to import.
-
-        merged = fftconvolve(union.astype(float), ball.astype(float), mode="same") > 0.5
+        merged = _dilated(union, ball)
         if image is not None:
             tissue = ~(image.array[box.slices] < AIR_BELOW_HU)
-            merged = ndimage.binary_propagation(union, mask=union | (merged & tissue))
+            pieces, _ = ndimage.label(union | (merged & tissue))
+            merged = np.isin(pieces, np.unique(pieces[union]))
     value = max(structure.value for structure in segmentation.structures) + 1
     return Segment.from_mask(Structure(name, value, TARGET_COLOR), merged, box)
 
@@ -58,6 +57,13 @@ def _checked_choice(segmentation: Segmentation, names: list[str], name: str) -> 
         if not known[wanted].voxels:
             raise InputError(f'"{wanted}" is empty, so the merged volume would lack it. Contour it, or leave it out.')
     return segmentation.only(names)
+
+
+def _dilated(mask: np.ndarray, ball: np.ndarray) -> np.ndarray:
+    """Dilate by convolution, whose cost does not grow with the ball."""
+    shape = [fft.next_fast_len(size, real=True) for size in np.add(mask.shape, ball.shape) - 1]
+    spectrum = fft.rfftn(mask.astype(float), shape) * fft.rfftn(ball.astype(float), shape)
+    return fft.irfftn(spectrum, shape)[Box.at(np.array(ball.shape) // 2, mask.shape).slices] > 0.5
 
 
 def _ball(grid: Grid, radius_mm: float) -> np.ndarray:
