@@ -84,8 +84,15 @@ class Case:
             if segmentId in known
         }
 
+    def whyNotUsable(self) -> str | None:
+        if self.image is None:
+            return _("The scan of this result is no longer in the scene.")
+        if self.image.GetTransformNodeID() != self.node.GetTransformNodeID():
+            return _("The contours and their scan are under different transforms. Put both under the same one.")
+        return None
+
     def outdatedMerges(self) -> list[str]:
-        """Return the ids of the merged volumes with a level that has changed since, unless they were reviewed since."""
+        """Return the ids of the merged volumes with a level that has changed since. Reviewing one renews it."""
         entries = self.entries
         return [
             segmentId
@@ -95,9 +102,10 @@ class Case:
 
     def refresh(self) -> Steps[Snapshot]:
         """Read the segments, measure those that have changed, and bring the record, table and labelmap up to date."""
+        if reason := self.whyNotUsable():
+            raise InputError(reason)
         imageNode = self.image
-        if imageNode is None:
-            raise InputError(_("The scan of this result is no longer in the scene."))
+        assert imageNode is not None
         image = readVolume(imageNode)
         segments = yield from readSegments(self.node, image.grid, imageNode.GetParentTransformNode())
         measured = yield from background(_measured, self.record, segments, image)

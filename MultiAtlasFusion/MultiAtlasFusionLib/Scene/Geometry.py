@@ -6,6 +6,7 @@ import numpy as np
 import slicer
 import vtk
 from numpy.typing import ArrayLike
+from vtk.util import numpy_support
 
 from atlasfusion.grid import Grid
 
@@ -60,7 +61,11 @@ def moved(grid: Grid, matrix: np.ndarray) -> Grid:
 
 def transformed(transform: vtk.vtkAbstractTransform, pointsLps: ArrayLike) -> np.ndarray:
     """Return where a scene transform takes `(n, 3)` LPS points."""
-    return swapped([transform.TransformPoint(point) for point in swapped(pointsLps).tolist()])
+    before, after = vtk.vtkPoints(), vtk.vtkPoints()
+    before.SetData(numpy_support.numpy_to_vtk(swapped(pointsLps), deep=True))
+    after.SetDataTypeToDouble()
+    transform.TransformPoints(before, after)
+    return swapped(numpy_support.vtk_to_numpy(after.GetData()))
 
 
 def swapped(points: ArrayLike) -> np.ndarray:

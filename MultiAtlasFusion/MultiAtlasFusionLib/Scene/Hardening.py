@@ -43,8 +43,9 @@ def volumeInWorld(node: slicer.vtkMRMLScalarVolumeNode, progress: Progress) -> S
     depth, height, width = grid.shape
     rows, columns = (_knots(n, step) for n, step in zip((height, width), grid.voxels_in(LATTICE_MM)[1:], strict=True))
     fromWorld, lattice = transformBetween(None, parent), []
+    firstSlice = np.array(list(product([0], rows, columns)))
     for k in range(depth):
-        points = transformed(fromWorld, grid.to_mm(list(product([k], rows, columns))))
+        points = transformed(fromWorld, grid.to_mm(firstSlice + np.array([k, 0, 0])))
         lattice.append(source.grid.to_index(points).T.reshape(3, len(rows), len(columns)))
         progress(0.5 * k / depth, message)
         yield None

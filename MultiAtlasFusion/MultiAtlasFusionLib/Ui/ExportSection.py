@@ -51,7 +51,7 @@ class ExportSection:
             self._format.select(".seg.nrrd" if whyNoRtstruct(case) else ".dcm")
             self.runner.clear()
         self._case = case
-        self.widget.setVisible(case is not None and case.image is not None)
+        self.widget.setVisible(case is not None and not case.whyNotUsable())
         reason = whyNoRtstruct(case) if case is not None and self._format.value == ".dcm" else None
         self._hint.show(reason)
         self._export.block(self.runner.whyNot or reason)

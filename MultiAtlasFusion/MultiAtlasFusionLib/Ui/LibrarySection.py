@@ -79,7 +79,7 @@ class LibrarySection:
         busy, state = self.runner.whyNot, self._state
         unread = busy or (None if self._library else _("Make a new library, or choose one under Atlases."))
         unwritten = busy or whyNotAddable(self._library)
-        reviewed = case is not None and case.image is not None and reviewedAnatomy(case)
+        reviewed = case is not None and not case.whyNotUsable() and reviewedAnatomy(case)
         self._new.block(busy)
         for button in (self._list, self._check, self._commission):
             button.block(unread)

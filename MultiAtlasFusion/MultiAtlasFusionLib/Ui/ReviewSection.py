@@ -86,9 +86,10 @@ class ReviewSection:
         if case is None:
             return
         self._result.select(case)
-        self._work.setVisible(case.image is not None)
-        if case.image is None:
-            self._notes.show(_("The scan of this result is no longer in the scene."), warning=True)
+        reason = case.whyNotUsable()
+        self._work.setVisible(reason is None)
+        if reason:
+            self._notes.show(reason, warning=True)
             return
         self._notes.show("\n".join(case.record.notes), warning=True)
         entries, outdated = _byDoubt(case), case.outdatedMerges()

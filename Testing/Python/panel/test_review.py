@@ -183,6 +183,17 @@ def test_deleted_nodes_do_no_harm(user, host, case):
     assert "Result:" not in user.text
 
 
+def test_contours_that_their_scan_has_left_behind_cannot_be_exported(user, case):
+    mark(user, LEVEL)
+    transform = scenes.turn()
+    case.image.SetAndObserveTransformNodeID(transform.GetID())
+    user.until(lambda: "under different transforms" in user.text, seconds=20)
+    assert "Export..." not in [button.text for button in user.visible(QtWidgets.QPushButton)]
+    case.node.SetAndObserveTransformNodeID(transform.GetID())
+    user.until(lambda: "different transforms" not in user.text, seconds=20)
+    assert status(user, LEVEL) == "✓ Reviewed"
+
+
 def test_a_scene_from_a_newer_version_is_refused_and_left_as_it_is(user, case):
     newer = json.dumps(json.loads(case.node.GetAttribute("MultiAtlasFusion.Record")) | {"version": 2})
     case.node.SetAttribute("MultiAtlasFusion.Record", newer)
