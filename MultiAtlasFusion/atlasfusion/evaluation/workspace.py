@@ -24,7 +24,7 @@ class Workspace:
     def __init__(self, folder: Path, plan: Mapping[str, Any], *, overwrite: bool) -> None:
         self.folder = folder
         self.finished = folder / "finished"
-        self._kept = folder / "warped"
+        self._kept = folder / "warped-for-tuning"
         plan_file = folder / PLAN_FILE
         check_new_file(plan_file, overwrite=True)
         text = json.dumps({"version": WORKSPACE_VERSION, **plan}, indent=1)

@@ -16,6 +16,7 @@ from atlasfusion.evaluation import evaluate as evaluating
 from atlasfusion.evaluation import tuning
 from atlasfusion.evaluation.case import score_case
 from atlasfusion.evaluation.evaluate import evaluate
+from atlasfusion.formats.volumes import write_volume
 from atlasfusion.fusion.tuned import TUNED_FILE, Tuned, read_tuned, write_tuned
 from atlasfusion.library.open import open_library
 from atlasfusion.library.write import write_library
@@ -183,6 +184,31 @@ def test_tuning_is_scored_on_cases_that_did_not_choose_and_is_what_auto_then_use
     assert (len(registered), len(folds)) == (5, 4)
     auto = compare(pipeline.segment(subject(6).image, atlases).segmentation, subject(6).labels)["LN_Neck_III_L"]
     assert [float(row["dice"]) for row in rows if row["method"] == "Tuned"] == [auto.dice]
+
+
+def test_a_failed_tuning_leaves_the_library_alone_and_needs_no_new_registration(tmp_path, registered, monkeypatch):
+    atlases = library(tmp_path / "atlases", 1, 2, 3, 4)
+    options = {"tune": True, "methods": ["auto"], "structures": ["LN_Neck_III_L"]}
+    monkeypatch.setattr(tuning, "train_corrector", lambda _: 1 / 0)
+    for _ in range(2):
+        with pytest.raises(InputError, match="Tuning failed"):
+            evaluate(atlases, tmp_path / "out", **options)
+    assert (len(registered), read_tuned(atlases)) == (4, None)
+
+
+def test_targets_without_names_take_the_atlases_and_one_without_the_structures_is_reported(tmp_path):
+    whole, partly = subject(6), subject(7)
+    for case, labels in ((whole, whole.labels), (partly, partly.labels.only([MARKUP]))):
+        folder = tmp_path / "targets" / case.name
+        folder.mkdir(parents=True)
+        write_volume(case.image, folder / "image.nrrd")
+        write_volume(Volume(labels.labelmap(), labels.grid), folder / "labels.nrrd")
+    options = {"targets": tmp_path / "targets", "structures": ["LN_Neck_III_L"], **QUICK}
+    done = evaluate(library(tmp_path / "atlases", 1, 2), tmp_path / "out", **options)
+    assert "none of the structures" in done.failures[partly.name]
+    assert {(row["case"], row["structure"]) for row in table(tmp_path / "out" / "scores.csv")} == {
+        (whole.name, "LN_Neck_III_L")
+    }
 
 
 def test_a_cluster_gives_the_same_scores_even_if_a_worker_is_killed(tmp_path, monkeypatch):
