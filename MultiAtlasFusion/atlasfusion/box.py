@@ -13,7 +13,8 @@ Index = tuple[int, int, int]
 
 def as_index(values: ArrayLike) -> Index:
     """Return three numbers, or one for all axes, as plain integers."""
-    k, j, i = np.broadcast_to(values, 3)
+    listed = np.asarray(values).tolist()
+    k, j, i = listed if isinstance(listed, list) else (listed,) * 3
     return int(k), int(j), int(i)
 
 

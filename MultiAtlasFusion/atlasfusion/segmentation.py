@@ -50,7 +50,9 @@ class Segment:
     def mask_in(self, box: Box) -> np.ndarray:
         """Return the mask over any other box."""
         mask = np.zeros(box.shape, bool)
-        self.paint(mask, box, True)
+        both = self.box & box
+        if both.voxels:
+            mask[both.slices_in(box)] = self.mask[both.slices_in(self.box)]
         return mask
 
     def paint(self, array: np.ndarray, box: Box, value: int) -> None:

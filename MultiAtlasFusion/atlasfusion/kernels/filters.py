@@ -14,7 +14,7 @@ _GAUSSIAN_REACH = 2.5
 
 def gaussian(array: np.ndarray, sigma: ArrayLike) -> np.ndarray:
     """Return the array smoothed by `sigma` voxels, one number or one for each axis."""
-    taps = [_gaussian_taps(float(along)) for along in np.broadcast_to(sigma, 3)]
+    taps = map(_gaussian_taps, np.full(3, sigma, float).tolist())
     return _convolve(np.ascontiguousarray(array, np.float32), *taps)
 
 

@@ -7,6 +7,9 @@ from atlasfusion.grid import Grid
 from atlasfusion.kernels.jit import inlined, kernel
 from atlasfusion.volume import Volume
 
+# Grids whose axes part by less than this, in voxels a voxel, are parallel.
+_PARALLEL = 1e-7
+
 
 def sample(image: np.ndarray, nodes: np.ndarray, shape: Index, block: Index) -> tuple[np.ndarray, np.ndarray]:
     """Return `image` at the positions of an array of `shape`, and whether each position lies within the image.
@@ -26,6 +29,11 @@ def affine_nodes(matrix: np.ndarray, shape: Index) -> np.ndarray:
 
 def resample(volume: Volume, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     """Return a volume's values on another grid, and where it has any."""
+    mapping = grid.index_map(volume.grid)
+    scales = np.diag(mapping)[:3]
+    if np.abs(mapping[:3, :3] - np.diag(scales)).max() < _PARALLEL:
+        z, y, x = (mapping[axis, 3] + scales[axis] * np.arange(size) for axis, size in enumerate(grid.shape))
+        return _sample_axes(np.ascontiguousarray(volume.array, np.float32), z, y, x)
     # Two nodes an axis describe an affine map exactly.
     nodes = affine_nodes(grid.coarsened(grid.shape).index_map(volume.grid), (2, 2, 2))
     return sample(volume.array, nodes, grid.shape, grid.shape)
@@ -42,6 +50,41 @@ def _between(voxel: int, block: int, nodes: int) -> tuple[int, int, np.float32]:
 @inlined
 def _mix(first: np.float32, second: np.float32, share: np.float32) -> np.float32:
     return first + share * (second - first)
+
+
+@kernel
+def _neighbours(positions: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Return the voxels either side of each position on an axis, its share of the way, and whether it is within."""
+    count = positions.size
+    lower, upper = np.empty(count, np.uint64), np.empty(count, np.uint64)
+    share, within = np.empty(count, np.float32), np.empty(count, np.bool_)
+    for i in range(count):
+        position = min(max(positions[i], 0), size - 1)
+        lower[i], upper[i] = int(position), min(int(position) + 1, size - 1)
+        share[i], within[i] = position - int(position), abs(position - positions[i]) <= 0.5
+    return lower, upper, share, within
+
+
+@kernel
+def _sample_axes(image: np.ndarray, z: np.ndarray, y: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Interpolate one axis at a time, at every combination of the positions z, y and x."""
+    z0, z1, share_z, within_z = _neighbours(z, image.shape[0])
+    y0, y1, share_y, within_y = _neighbours(y, image.shape[1])
+    x0, x1, share_x, within_x = _neighbours(x, image.shape[2])
+    values, inside = np.empty((z.size, y.size, x.size), np.float32), np.empty((z.size, y.size, x.size), np.bool_)
+    row, rows = np.empty(image.shape[2], np.float32), np.empty((image.shape[1], x.size), np.float32)
+    for k in range(z.size):
+        for source in range(min(y0[0], y0[-1]), max(y1[0], y1[-1]) + np.uint64(1)):
+            for i in range(row.size):
+                row[i] = _mix(image[z0[k], source, i], image[z1[k], source, i], share_z[k])
+            for i in range(x.size):
+                rows[source, i] = _mix(row[x0[i]], row[x1[i]], share_x[i])
+        for j in range(y.size):
+            for i in range(x.size):
+                values[k, j, i] = _mix(rows[y0[j], i], rows[y1[j], i], share_y[j])
+            for i in range(x.size):
+                inside[k, j, i] = within_z[k] & within_y[j] & within_x[i]
+    return values, inside
 
 
 @kernel

@@ -51,3 +51,7 @@ class Scan:
             maps = tissue_maps(middle, inside)
         coarse, *tissues = (Volume(block_mean(a, (2, 2, 2)), grid.coarsened((2, 2, 2))) for a in (middle, *maps))
         return cls(unit_mm, fine, Volume(middle, grid), coarse, tuple(tissues))
+
+    def at(self, spacing: float) -> Volume:
+        """Return the tone to sample for a level whose voxels are `spacing` units wide."""
+        return self.coarse if spacing >= 4 else self.middle if spacing >= 2 else self.fine

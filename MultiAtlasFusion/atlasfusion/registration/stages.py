@@ -25,7 +25,7 @@ from atlasfusion.volume import Volume
 _MIRROR = np.diag([-1.0, 1, 1, 1])
 # A tone above this is not air, where there is nothing to match.
 _NOT_AIR = 0.02
-# Quality is judged on the first step, whose nodes are 4 units apart.
+# Quality is judged on the step of 2 units, whose nodes are 4 units apart.
 QUALITY_WINDOW_UNITS = 3.0
 _QUALITY_WINDOW_NODES = QUALITY_WINDOW_UNITS / 4
 _STIFFENING_NODES = 2.5
@@ -48,7 +48,8 @@ class Plan:
     affine: Search | None = Search(cell=3, reach=4, every=2)  # noqa: RUF009
     tissues: Search | None = Search(cell=3, reach=3, every=2)  # noqa: RUF009
     steps: tuple[Step, ...] = (
-        Step(2, 12, Search(cell=4, reach=4, every=4), Ascent(4, window=0.6, update=1.2, field=0.6)),
+        Step(4, 12, Search(cell=2, reach=3, every=2), Ascent(16, window=0.7, update=0.9, field=0.45)),
+        Step(2, 10, Search(cell=4, reach=4, every=4), Ascent(10, window=0.6, update=1.2, field=0.6)),
         Step(1, 3, Search(cell=4, reach=2, every=4), Ascent(3, window=0.55, update=1.0, field=0.45)),
         Step(FINEST_LEVEL, 1, None, Ascent(4, window=0.6, update=1.5, field=0.5)),
     )
@@ -89,14 +90,14 @@ def align(target: Scan, atlas: Scan, labelled: Volume, *, mirrored: bool = False
         grid = _around_labels(warp, labelled, within, target, step)
         if grid is None:
             return Alignment(warp, 0.0, 0.0)
-        fixed, moving = (scan.middle if step.spacing >= 2 else scan.fine for scan in (target, atlas))
+        fixed, moving = target.at(step.spacing), atlas.at(step.spacing)
         level = Level(fixed, grid, warp)
         if step.search:
             _move_cells(level, _similar_cells(level, moving, step.search)[0], step.search)
         if step.ascent:
             refine(level, moving, step.ascent)
         warp, within = level.warp, grid
-        if step is plan.steps[0]:
+        if step.spacing == 2:
             quality = _quality(level, moving, labelled)
     return Alignment(warp, quality, level.folded_share(block_mean(level.target.array, BLOCK) > _NOT_AIR))
 

@@ -25,12 +25,17 @@ def test_sampling_is_two_linear_interpolations(image_shape, block, seed):
     assert (inside == ((positions >= -0.5) & (positions <= np.array(image_shape) - 0.5)).all(axis=-1)).all()
 
 
-def test_resampling_keeps_a_ramp_in_its_place():
-    source, onto = Grid.upright((9, 10, 11), (3, 2, 1)), Grid.upright((4, 1, 6), (1.3, 2.1, 0.7), (2, 3, 4))
+@given(
+    st.tuples(*[st.integers(1, 9)] * 3), st.tuples(*[st.sampled_from([0.7, 2.3, -1.1])] * 3), st.sampled_from([0, 0.3])
+)
+def test_resampling_is_scipys_on_parallel_and_on_sheared_grids(shape, spacing, shear):
+    source = Volume(np.random.default_rng(0).normal(size=(5, 6, 7)), Grid.upright((5, 6, 7), (3, 2, 1)))
+    onto = Grid.upright(shape, spacing, (2.03, 3.01, 4.02))
+    onto.affine[1, 0] = shear
+    positions = source.grid.to_index(onto.to_mm(np.moveaxis(np.indices(shape), 0, -1)))
 
-    def ramp(grid):
-        return grid.to_mm(np.moveaxis(np.indices(grid.shape), 0, -1)) @ (1, -2, 3)
+    values, inside = resample(source, onto)
 
-    values, inside = resample(Volume(ramp(source), source), onto)
-    assert inside.all()
-    np.testing.assert_allclose(values, ramp(onto), atol=1e-4)
+    expected = ndimage.map_coordinates(source.array, np.moveaxis(positions, -1, 0), order=1, mode="nearest")
+    np.testing.assert_allclose(values, expected, atol=1e-4)
+    assert (inside == ((positions >= -0.5) & (positions <= (4.5, 5.5, 6.5))).all(axis=-1)).all()
