@@ -15,10 +15,10 @@ from scoring import Scores, argument_parser
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--on", default="targets", choices=("targets", "tuning"), help="choose only on tuning")
+    parser.add_argument("--more-atlases", action="store_true", help="also add the 30 tuning cases to the library")
     arguments = parser.parse_args()
     data = arguments.data / "headneck"
-    targets, scores, folded = open_library(data / arguments.on), Scores(), []
+    targets, scores, folded = open_library(data / "targets"), Scores(), []
     with tempfile.TemporaryDirectory() as scratch:
         library = Path(scratch) / "library"
         shutil.copytree(data / "atlases", library, copy_function=shutil.copyfile)
@@ -34,7 +34,7 @@ def main():
             runs["auto, tuned"] = replace(registration, tuned=tuned), Settings()
             for title, (source, settings) in runs.items():
                 scores.add(title, pipeline.fuse(source, settings).segmentation, case.labels)
-        if arguments.on == "targets":
+        if arguments.more_atlases:
             shutil.copytree(data / "tuning", library, copy_function=shutil.copyfile, dirs_exist_ok=True)
             for case in map(targets.load, targets.names):
                 registration = pipeline.register(case.image, library, use_tuned=False)

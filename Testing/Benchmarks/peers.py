@@ -38,7 +38,7 @@ def greedy(target, atlas):
         size = np.rint(np.multiply(image.GetSize(), image.GetSpacing()) / GREEDY_SPACING_MM).astype(int).tolist()
         return sitk.Resample(image, size, outputOrigin=image.GetOrigin(), outputSpacing=[GREEDY_SPACING_MM] * 3)
 
-    tool, common = Greedy3D(), f"-threads {thread_count()} -float -m NCC 2x2x2 -i fixed moving"
+    tool, common = Greedy3D(), f"-V 0 -threads {thread_count()} -float -m NCC 2x2x2 -i fixed moving"
     inputs = {"fixed": isotropic(target), "moving": isotropic(atlas.image)}
     started = time.perf_counter()
     tool.execute(f"{common} -a -ia-image-centers -n 100x50x0 -o affine", affine=None, out=io.StringIO(), **inputs)

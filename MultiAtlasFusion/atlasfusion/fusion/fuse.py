@@ -13,6 +13,7 @@ from atlasfusion.errors import InputError
 from atlasfusion.fusion.balance import balanced, thresholded
 from atlasfusion.fusion.candidates import DEFAULT, resolve, vote_settings
 from atlasfusion.fusion.corrector import corrected
+from atlasfusion.fusion.ends import with_usual_ends
 from atlasfusion.fusion.evidence import Evidence, is_uncovered, patient_volumes_cc
 from atlasfusion.fusion.habits import follow_habits
 from atlasfusion.fusion.layers import Layer, split_layers
@@ -135,7 +136,7 @@ def _adjusted(
         votes = balanced(votes, settings.background_weight)
     if settings.threshold:
         votes = thresholded(votes, settings.threshold)
-    return follow_habits(votes, layer, hounsfield) if settings.habits else (votes, [])
+    return follow_habits(with_usual_ends(votes, layer), layer, hounsfield) if settings.habits else (votes, [])
 
 
 def _decide(layer: Layer, votes: Votes, adjusted: Votes, settings: Settings) -> _Outcome:
