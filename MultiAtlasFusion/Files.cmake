@@ -112,6 +112,7 @@ set(MODULE_SCRIPTS
   atlasfusion/fusion/blend.py
   atlasfusion/fusion/candidates.py
   atlasfusion/fusion/corrector.py
+  atlasfusion/fusion/ends.py
   atlasfusion/fusion/evidence.py
   atlasfusion/fusion/expansion.py
   atlasfusion/fusion/features.py

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -66,6 +67,14 @@ class Box:
 
     def grown(self, voxels: ArrayLike) -> Box:
         return Box(as_index(np.subtract(self.start, voxels)), as_index(np.add(self.stop, voxels)))
+
+    def split(self, most: int) -> list[Box]:
+        """Return nearly equal boxes, at most `most` voxels wide, that together make this one."""
+        cuts = (
+            np.linspace(start, stop, 1 - (start - stop) // most).round()
+            for start, stop in zip(self.start, self.stop, strict=True)
+        )
+        return [Box(*map(as_index, zip(*ends, strict=True))) for ends in product(*map(pairwise, cuts))]
 
     def __and__(self, other: Box) -> Box:
         k, j, i = map(max, self.start, other.start)

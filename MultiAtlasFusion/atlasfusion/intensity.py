@@ -23,7 +23,7 @@ _SOME = 0.02
 _SPREAD_PERCENTILES = (2, 98)
 _SAMPLES = 100_000
 # Slices converted at once, to bound the memory of temporary arrays.
-_SLAB = 16
+_SLAB = 4
 
 # Keeps fat apart from muscle, and flattens everything denser than bone, metal included.
 TONE_HU = (-900, -200, 150, 1000)

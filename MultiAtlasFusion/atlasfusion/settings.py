@@ -127,7 +127,7 @@ class Settings:
     habits: bool | None = _option(
         None,
         "Follow the atlases' habits",
-        "Keep borders flat, and stay out of air and bone, where the atlases do. "
+        "Keep flat borders and usual ends, and stay out of air and bone, as the atlases do. "
         "On unless a published method is given a smoothness.",
         flag=True,
     )

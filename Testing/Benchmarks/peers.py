@@ -25,8 +25,8 @@ from atlasfusion.volume import Volume
 from scoring import ORGANS, Scores, argument_parser, run_atlasfusion
 
 GREEDY_SPACING_MM = 3.0
-# Patch and search radii in voxels. For CT, the best of three settings; for MRI, ANTs' defaults and those too.
-JLF_RADII = {"headneck": [(1, 1)], "hippocampus": [(2, 3), (1, 1)]}
+# Patch and search radii in voxels. Both beat ANTs' defaults, (2, 3), on tuning cases.
+JLF_RADII = {"headneck": [(1, 1)], "hippocampus": [(2, 1), (1, 1)]}
 
 
 def greedy(target, atlas):
@@ -63,7 +63,7 @@ def syn(target, atlas):
     fixed, moving = (ants.iMath(as_ants(volume.array), "Normalize") for volume in (target, atlas.image))
     with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
-        found = ants.registration(fixed, moving, "SyN", outprefix=f"{folder}/", reg_iterations=(40, 20, 10))
+        found = ants.registration(fixed, moving, "SyN", outprefix=f"{folder}/", reg_iterations=(40, 20, 5))
         seconds = time.perf_counter() - started
         labels = ants.apply_transforms(fixed, as_ants(atlas.labels.labelmap()), found["fwdtransforms"], "genericLabel")
     return found["warpedmovout"].numpy(), labels.numpy().astype(np.uint8), seconds
@@ -130,7 +130,12 @@ def main():
             fused = joint_label_fusion(case.image.array, images, labelmaps, patch, search)
             scores.add(f"{register.__name__} + JLF ({patch}, {search})", structures(fused), case.labels)
         times.append((whole, ours.seconds, alone, sum(seconds)))
-        print(name, *(f"{p}: {scores.mean(p, 'dice'):.4f}" for p in scores.found), np.round(times[-1], 2), flush=True)
+        print(
+            name,
+            *(f"{p}: {scores.mean(p, 'dice'):.4f}" for p in scores.found),
+            *(f"{t:.2f} s" for t in times[-1]),
+            flush=True,
+        )
 
     scores.show("dice", 4)
     scores.show("hd95_mm", 2)

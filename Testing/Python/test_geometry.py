@@ -50,6 +50,15 @@ def test_overlapping_segments_go_to_separate_layers():
     assert [list(layer.by_name) for layer in awkward_labels().layers()] == [["Shell", "LN_Neck_IIA_L"], ["Body"]]
 
 
+@given(st.tuples(*[st.integers(1, 12)] * 3), st.integers(1, 6))
+def test_a_split_box_covers_each_voxel_once(shape, most):
+    box, count = Box.at((3, -2, 0), shape), np.zeros(shape)
+    for part in box.split(most):
+        count[part.slices_in(box)] += 1
+        assert 0 < min(part.shape) <= max(part.shape) <= most
+    assert (count == 1).all()
+
+
 def test_a_spilled_array_reads_back_by_box():
     array = np.random.default_rng(0).integers(0, 999, (110, 100, 100), np.int16)
     assert array.nbytes > SMALL_BYTES

@@ -29,7 +29,9 @@ def read_volume(path: Path | str, *, series: str | None = None, note: Note = ign
     if path.is_file() and is_volume_file(path):
         reader = itk.open_image(path)
         check_is_3d(reader, path)
-        return from_sitk(itk.read_image(reader), what=path)
+        image = itk.read_image(reader)
+        grid = itk.grid_of(image, path)
+        return Volume(itk.array_of(image).reshape(grid.shape), grid)
 
     from atlasfusion.formats.dicom import folders, pixels  # pydicom is slow to import.
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from atlasfusion.fusion.balance import best_threshold
 from atlasfusion.fusion.candidates import DEFAULT, resolve
 from atlasfusion.fusion.features import describe
 from atlasfusion.fusion.layers import Layer, split_layers
-from atlasfusion.fusion.network import Network, fit_network
+from atlasfusion.fusion.network import Network, fit_network, logistic
 from atlasfusion.fusion.tuned import Corrector
 from atlasfusion.fusion.votes import Share, Votes
 from atlasfusion.library.names import mirror_name
@@ -31,6 +32,7 @@ _MOST_FOLDS = 6
 _MOST_SAMPLES = 6000
 # Each patient counts the same in training, however large the structure is.
 _TRAINING_SAMPLES = 3000
+_MOST_GENEROSITY = 8.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,20 @@ class _Example:
     certain: float
     certain_and_true: float
     reference: float
+
+    @cached_property
+    def generosity(self) -> float:
+        """The shift of the log-odds that gives this reference's volume.
+
+        How generously one patient was drawn says nothing of the next. Within a library it even says the opposite, since
+        each is larger than the others only if they are smaller than it. So training is told, and does not learn it.
+        """
+        low, high = -_MOST_GENEROSITY, _MOST_GENEROSITY
+        for _ in range(12):
+            middle = (low + high) / 2
+            too_large = logistic(self.features[:, 0] + middle).sum() > self.truth.sum()
+            low, high = (low, middle) if too_large else (middle, high)
+        return middle
 
     def dice(self, odds: np.ndarray) -> float:
         shares = share_of(odds)
@@ -137,4 +153,5 @@ def _fit(examples: list[_Example]) -> Network:
     return fit_network(
         np.concatenate([example.features[some] for example, some in zip(examples, rows, strict=True)]),
         np.concatenate([example.truth[some] for example, some in zip(examples, rows, strict=True)]),
+        np.repeat([example.generosity for example in examples], _TRAINING_SAMPLES),
     )

@@ -48,8 +48,12 @@ def logistic(log_odds: np.ndarray) -> np.ndarray:
     return 0.5 + 0.5 * np.tanh(0.5 * log_odds)
 
 
-def fit_network(features: np.ndarray, truth: np.ndarray) -> Network:
-    """Minimise cross-entropy by Adam, with weight decay. The same samples always give the same network."""
+def fit_network(features: np.ndarray, truth: np.ndarray, offsets: np.ndarray | float = 0.0) -> Network:
+    """Minimise cross-entropy by Adam, with weight decay. The same samples always give the same network.
+
+    `offsets` are added to the log-odds in training only, so that the network need not learn what they explain.
+    """
+    start = (features[:, 0] + offsets).astype(np.float32)
     random = np.random.default_rng(0)
     centre, spread = features.mean(axis=0, dtype=float), np.maximum(features.std(axis=0, dtype=float), 1e-3)
     scaled = ((features - centre) / spread).astype(np.float32)
@@ -61,7 +65,7 @@ def fit_network(features: np.ndarray, truth: np.ndarray) -> Network:
         rows = random.integers(len(scaled), size=_BATCH)
         batch = scaled[rows]
         active = np.maximum(batch @ hidden + bias, 0)
-        error = (logistic(features[rows, 0] + active @ output) - truth[rows]) / _BATCH
+        error = (logistic(start[rows] + active @ output) - truth[rows]) / _BATCH
         back = error[:, None] * output * (active > 0)
         gradients = batch.T @ back + _DECAY * hidden, back.sum(axis=0), error @ active + _DECAY * output
         rate = _RATE * (1 - step / (_STEPS + 1))

@@ -27,7 +27,13 @@ from atlasfusion.volume import Volume
 # Mirrored labels are kept this far beyond the originals' box, so that the originals' warp never depends on them.
 _MIRRORED_REACH_MM = 10.0
 # Share of the time that goes to registering; the rest warps the images.
-_REGISTERING = 0.92
+_REGISTERING = 0.9
+# Images are warped in tiles this wide, whose working arrays stay in the cache and are reused by the allocator.
+_TILE_VOXELS = 96
+# The finished warp is smooth, so it is evaluated only this far apart, and interpolated between.
+_NODE_UNITS = 1.5
+# An atlas's image is kept on every slice, but only this far beside its labels: it has no vote to cast further out.
+_KEPT_BESIDE_MM = 60.0
 
 Observe = Callable[[Atlas, bool], dict[str, Any]]
 
@@ -43,10 +49,13 @@ class Source:
 
     def warped(self, grid: Grid) -> np.ndarray:
         """Return the image on a grid, in standard units or `NO_SCAN`."""
-        lookup = self.warp.lookup(grid, self.grid, node_mm=self.node_mm)
-        part = lookup.reach()
-        values, inside = lookup.carry(self.image.read(part), part)
-        return np.where(inside, np.rint(values, out=values).astype(np.int16), np.int16(NO_SCAN))
+        image = np.empty(grid.shape, np.int16)
+        for tile in grid.box.split(_TILE_VOXELS):
+            lookup = self.warp.lookup(grid.cropped(tile), self.grid, node_mm=self.node_mm)
+            part = lookup.reach()
+            values, inside = lookup.carry(self.image.read(part), part)
+            image[tile.slices] = np.where(inside, np.rint(values, out=values), np.float32(NO_SCAN))
+        return image
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,17 +129,20 @@ class _Job:
 
         unit_mm = self.target.unit_mm
         scan = Scan.from_image(image, hounsfield=hounsfield, unit_mm=unit_mm)
-        labelled, stored = labelled_part(atlas.labels, unit_mm), Spilled(image.array, image.grid.box)
+        labelled, node_mm = labelled_part(atlas.labels, unit_mm), _NODE_UNITS * unit_mm
+        beside = (image.grid.shape[0], *image.grid.voxels_in(_KEPT_BESIDE_MM)[1:])
+        kept = image.cropped(atlas.labels.box.grown(beside) & image.grid.box)
+        stored = Spilled(kept.array, kept.grid.box)
         versions = [(atlas.name, atlas.labels, self.observe(atlas, hounsfield))]
         if self.mirror:
             versions.append((atlas.name + MIRRORED, self._with_sides_exchanged(atlas.labels), {}))
         candidates = []
         for name, labels, habits in versions:
             aligned = align(self.target, scan, labelled, mirrored=name != atlas.name, plan=self.plan)
-            warped = aligned.warp.labels(labels, self.grid, node_mm=unit_mm)
+            warped = aligned.warp.labels(labels, self.grid, node_mm=node_mm)
             reason = None if warped.box.voxels else "Its contours land outside the scan."
             fit = Fit(name, aligned.quality, aligned.folded, reason)
-            candidates.append(_Candidate(fit, warped, Source(aligned.warp, stored, image.grid, unit_mm), habits))
+            candidates.append(_Candidate(fit, warped, Source(aligned.warp, stored, kept.grid, node_mm), habits))
         return candidates
 
     def _with_sides_exchanged(self, labels: Segmentation) -> Segmentation:

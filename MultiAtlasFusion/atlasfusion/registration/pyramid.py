@@ -11,7 +11,7 @@ from atlasfusion.kernels.filters import block_mean, gaussian
 from atlasfusion.volume import Volume
 
 # Slices toned at once, so that a whole scan is never held as float32.
-_SLAB_BLOCKS = 8
+_SLAB_BLOCKS = 2
 
 
 def toned(image: Volume, spacing_mm: float) -> Volume:

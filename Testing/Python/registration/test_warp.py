@@ -25,7 +25,9 @@ def test_no_warp_keeps_overlapping_labels_as_they_are(grid):
     assert masks(moved(0, 0, 0).labels(labels, grid, node_mm=3)) == masks(labels)
 
 
-def test_an_image_follows_the_field_and_then_the_affine():
+@pytest.mark.parametrize("tile", [9, 96])
+def test_an_image_follows_the_field_and_then_the_affine(tile, monkeypatch):
+    monkeypatch.setattr("atlasfusion.registration.batch._TILE_VOXELS", tile)
     rng = np.random.default_rng(0)
     image = rng.integers(-1000, 1000, GRID.shape).astype(np.int16)
     shift = ndimage.gaussian_filter(rng.normal(0, 30, (3, *GRID.shape)), (0, 3, 3, 3)).astype(np.float32)
