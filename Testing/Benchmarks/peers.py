@@ -25,7 +25,7 @@ from atlasfusion.volume import Volume
 from scoring import ORGANS, Scores, argument_parser, run_atlasfusion
 
 GREEDY_SPACING_MM = 3.0
-# Patch and search radii in voxels. Both beat ANTs' defaults, (2, 3), on tuning cases.
+# Patch and search radii in voxels. For CT, the best of three settings. For MRI, two are reported.
 JLF_RADII = {"headneck": [(1, 1)], "hippocampus": [(2, 1), (1, 1)]}
 
 
@@ -75,7 +75,8 @@ def as_ants(array):
     return ants.from_numpy(np.array(array, np.float32))
 
 
-def joint_label_fusion(target, images, labelmaps, patch, search):
+def joint_label_fusion(target, images, labelmaps, patch, search, *, correlation):
+    """MRI has no common scale, so its patches are matched by `correlation`."""
     import ants
 
     disputed = (np.array(labelmaps) != labelmaps[0]).any(axis=0)
@@ -84,6 +85,7 @@ def joint_label_fusion(target, images, labelmaps, patch, search):
         fused = ants.joint_label_fusion(
             *(as_ants(target), as_ants(disputed), list(map(as_ants, images))),
             **{"beta": 2, "rho": 0.1, "rad": patch, "r_search": search, "output_prefix": f"{folder}/"},
+            usecor=correlation,
             label_list=[as_ants(labels + 1) for labels in labelmaps],
         )
     return np.where(disputed, fused["segmentation"].numpy() - 1, labelmaps[0]).astype(np.uint8)
@@ -127,7 +129,7 @@ def main():
         images, labelmaps, seconds = zip(*(register(case.image, atlas) for atlas in atlases), strict=True)
         singles[register.__name__] += [mean_dice(structures(labels), case.labels, names) for labels in labelmaps]
         for patch, search in JLF_RADII[arguments.set]:
-            fused = joint_label_fusion(case.image.array, images, labelmaps, patch, search)
+            fused = joint_label_fusion(case.image.array, images, labelmaps, patch, search, correlation=register is syn)
             scores.add(f"{register.__name__} + JLF ({patch}, {search})", structures(fused), case.labels)
         times.append((whole, ours.seconds, alone, sum(seconds)))
         print(

@@ -109,6 +109,16 @@ def test_a_level_that_the_scan_cuts_off_is_flagged():
     assert "cut_off" not in kinds["LN_Neck_IIA_L"]
 
 
+def test_scans_cropped_tightly_on_every_side_register_as_well_as_whole_ones(usual):
+    def tight(atlas):
+        image = atlas.image.cropped(atlas.labels.box.grown(4) & atlas.image.grid.box)
+        return Atlas(atlas.name, image, atlas.labels.on(image.grid))
+
+    result = contour(tight(ATLASES[3]).image, map(tight, [CASE, *ATLASES[:3]]))
+    assert min(fit.quality for fit in result.fits) > 0.7
+    assert mean_dice(result, ATLASES[3].labels) > mean_dice(usual) - 0.05
+
+
 def test_scans_without_hounsfield_units_work():
     atlases = [replace(atlas, image=without_contrast(atlas.image)) for atlas in ATLASES]
     assert mean_dice(contour(without_contrast(CASE.image), atlases, Settings())) > 0.6

@@ -42,11 +42,12 @@ class Scan:
         """Prepare a scan in standard units."""
         fine = toned(image, FINEST_LEVEL * unit_mm)
         grid = upright_around(image.grid.corners_mm(), 2 * unit_mm)
-        middle, scanned = resample(reduced(fine, 2 * unit_mm), grid)
+        # Beyond the scan its edge repeats: air there would draw a false outline where the scan cuts the body.
+        middle = resample(reduced(fine, 2 * unit_mm), grid)[0]
         maps = []
-        if hounsfield and (inside := body(middle * scanned)).any():
+        if hounsfield and (inside := body(middle)).any():
             box = Box.of_mask(inside).grown(2) & grid.box
-            grid, middle, inside = grid.cropped(box), (middle * scanned)[box.slices], inside[box.slices]
+            grid, middle, inside = grid.cropped(box), middle[box.slices], inside[box.slices]
             middle = without_couch(middle, inside)
             maps = tissue_maps(middle, inside)
         coarse, *tissues = (Volume(block_mean(a, (2, 2, 2)), grid.coarsened((2, 2, 2))) for a in (middle, *maps))
