@@ -34,6 +34,8 @@ _TILE_VOXELS = 96
 _NODE_UNITS = 1.5
 # An atlas's image is kept on every slice, but only this far beside its labels: it has no vote to cast further out.
 _KEPT_BESIDE_MM = 60.0
+# With no bone and air to agree on, right and wrong pairs both fit less well.
+_FIT_WITHOUT_HU = 0.8
 
 Observe = Callable[[Atlas, bool], dict[str, Any]]
 
@@ -88,7 +90,7 @@ def register_all(
         outcomes.append(outcome)
         progress(_REGISTERING * done / len(names), f"Registering atlas {min(done + 1, len(names))} of {len(names)}")
 
-    originals, mirrored, left_out = _screened(outcomes, plan)
+    originals, mirrored, left_out = _screened(outcomes, plan.least_quality * (1 if hounsfield else _FIT_WITHOUT_HU))
     progress(_REGISTERING, "Warping the atlases")
     grid = target.grid
     reach = Box.around(one.labels.box for one in originals).grown(grid.voxels_in(_MIRRORED_REACH_MM)) & grid.box
@@ -152,11 +154,11 @@ class _Job:
 
 
 def _screened(
-    outcomes: Sequence[Fit | list[_Candidate]], plan: Plan
+    outcomes: Sequence[Fit | list[_Candidate]], least_quality: float
 ) -> tuple[list[_Candidate], list[_Candidate], tuple[Fit, ...]]:
     """Return the originals and the mirror images that may vote, and the fits of the originals that may not."""
     registered = [outcome for outcome in outcomes if isinstance(outcome, list)]
-    originals = _judged([versions[0] for versions in registered], plan)
+    originals = _judged([versions[0] for versions in registered], least_quality)
     left_out = [*(one for one in outcomes if isinstance(one, Fit)), *(one.fit for one in originals if one.fit.left_out)]
     mirrored = [
         twin
@@ -171,14 +173,14 @@ def _screened(
             f'No atlas fits this scan. Atlas "{first.name}", for one: {first.left_out} '
             "Check that the scan shows the same part of the body as the atlases, and the right way up."
         )
-    mirrored = [one for one in _judged(mirrored, plan) if not one.fit.left_out]
+    mirrored = [one for one in _judged(mirrored, least_quality) if not one.fit.left_out]
     symmetric = symmetric_structures([one.labels for one in originals], [one.labels for one in mirrored])
     mirrored = [replace(one, labels=one.labels.only(symmetric), fit=replace(one.fit, warnings=())) for one in mirrored]
     return originals, [one for one in mirrored if one.labels.segments], tuple(left_out)
 
 
-def _judged(candidates: list[_Candidate], plan: Plan) -> list[_Candidate]:
-    fits = screen([one.fit for one in candidates], [one.labels for one in candidates], least_quality=plan.least_quality)
+def _judged(candidates: list[_Candidate], least_quality: float) -> list[_Candidate]:
+    fits = screen([one.fit for one in candidates], [one.labels for one in candidates], least_quality=least_quality)
     return [replace(one, fit=fit) for one, fit in zip(candidates, fits, strict=True)]
 
 

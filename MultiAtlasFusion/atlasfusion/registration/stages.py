@@ -53,7 +53,7 @@ class Plan:
         Step(1, 3, Search(cell=4, reach=2, every=4), Ascent(3, window=0.55, update=1.0, field=0.45)),
         Step(FINEST_LEVEL, 1, None, Ascent(4, window=0.6, update=1.5, field=0.5)),
     )
-    least_quality: float = 0.5
+    least_quality: float = 0.55
 
 
 PLANS = {"deformable": Plan(), "affine": Plan(tissues=None, steps=(Step(2, 4, None, None),), least_quality=0.35)}
