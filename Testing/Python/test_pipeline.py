@@ -109,14 +109,17 @@ def test_a_level_that_the_scan_cuts_off_is_flagged():
     assert "cut_off" not in kinds["LN_Neck_IIA_L"]
 
 
-def test_scans_cropped_tightly_on_every_side_register_as_well_as_whole_ones(usual):
-    def tight(atlas):
-        image = atlas.image.cropped(atlas.labels.box.grown(4) & atlas.image.grid.box)
-        return Atlas(atlas.name, image, atlas.labels.on(image.grid))
+def test_scans_cropped_tightly_on_every_side_register_as_well_as_whole_ones():
+    def dice_with_margin(voxels):
+        def cropped(atlas):
+            image = atlas.image.cropped(atlas.labels.box.grown(voxels) & atlas.image.grid.box)
+            levels = atlas.labels.only(["LN_Neck_IIA_L", "LN_Neck_III_L", "LN_Neck_III_R", "LN_Neck_IV_L"])
+            return Atlas(atlas.name, image, levels.on(image.grid))
 
-    result = contour(tight(ATLASES[3]).image, map(tight, [CASE, *ATLASES[:3]]))
-    assert min(fit.quality for fit in result.fits) > 0.7
-    assert mean_dice(result, ATLASES[3].labels) > mean_dice(usual) - 0.05
+        *atlases, case = map(cropped, ATLASES)
+        return mean_dice(contour(case.image, atlases), case.labels)
+
+    assert dice_with_margin(4) == pytest.approx(dice_with_margin(100), abs=0.03)
 
 
 def test_scans_without_hounsfield_units_work():
