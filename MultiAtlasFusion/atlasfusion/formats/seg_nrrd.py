@@ -14,6 +14,7 @@ from atlasfusion.formats.labelmaps import MOST_STRUCTURES, split_labelmap
 from atlasfusion.formats.numbering import made_distinct
 from atlasfusion.grid import Grid
 from atlasfusion.segmentation import Segment, Segmentation, Structure
+from atlasfusion.threads import map_threads
 
 # 25 layers of a 512 x 512 x 600 scan.
 MOST_LAYERED_VOXELS = 4_000_000_000
@@ -52,16 +53,19 @@ def read_seg_nrrd(path: Path) -> Segmentation:
         layers, grid = voxels, _old_grid(reader, grid, path)
     else:
         layers = np.moveaxis(voxels.reshape(*grid.shape, -1), 3, 0)
-    split: dict[int, dict[str, Segment]] = {}
+    if lost := next((entry for entry in entries if not 0 <= entry.layer < len(layers)), None):
+        raise InputError(f'{path} lacks the layer of "{lost.structure.name}". Save it from Slicer again.')
+
+    def by_value(layer: int) -> dict[str, Segment]:
+        return split_labelmap(np.ascontiguousarray(layers[layer]), grid, None, path).by_name
+
+    shared = sorted({entry.layer for entry in entries if entry.stored is not None})
+    split = dict(zip(shared, map_threads(by_value, shared), strict=True))
     segments = []
     for entry in entries:
-        if not 0 <= entry.layer < len(layers):
-            raise InputError(f'{path} lacks the layer of "{entry.structure.name}". Save it from Slicer again.')
         if entry.stored is None:
             segments.append(Segment.from_mask(entry.structure, layers[entry.layer]))
             continue
-        if entry.layer not in split:
-            split[entry.layer] = split_labelmap(np.ascontiguousarray(layers[entry.layer]), grid, None, path).by_name
         empty = Segment(entry.structure, EMPTY_BOX, np.zeros(EMPTY_BOX.shape, bool))
         segments.append(replace(split[entry.layer].get(str(entry.stored), empty), structure=entry.structure))
     return Segmentation(grid, tuple(segments))

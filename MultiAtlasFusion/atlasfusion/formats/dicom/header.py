@@ -87,7 +87,8 @@ class Header:
 def read_header(path: Path) -> Header | None:
     """Return a file's header; None if it is not DICOM. A file that has not changed is parsed only once."""
     status = path.stat()
-    return _read_header(path, status.st_size, (status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+    header = _read_header(path.absolute(), status.st_size, (status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+    return None if header is None else replace(header, path=path)
 
 
 @contextmanager

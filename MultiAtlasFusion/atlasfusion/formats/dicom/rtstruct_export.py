@@ -4,10 +4,13 @@ import re
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from pydicom import DataElement, Dataset, dcmread
 from pydicom.dataset import FileMetaDataset
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_sequence_item
 from pydicom.uid import ImplicitVRLittleEndian, RTStructureSetStorage, generate_uid
 
 from atlasfusion.errors import InputError
@@ -20,6 +23,7 @@ from atlasfusion.formats.dicom.structure_set import read_structure_set
 from atlasfusion.formats.notes import Note
 from atlasfusion.library.names import is_node_level, standard_name
 from atlasfusion.segmentation import Segment, Segmentation
+from atlasfusion.threads import map_threads
 from atlasfusion.version import __version__
 
 PRODUCT = "MultiAtlasFusion"
@@ -34,6 +38,12 @@ _NEEDED = ("StudyInstanceUID", "SeriesInstanceUID", "FrameOfReferenceUID", "SOPI
 _MICRONS = 1000
 # Above those that scanners give, so that browsers list it after the images.
 _SERIES_NUMBER = 9000
+
+
+class _Outline(NamedTuple):
+    slice: int
+    points: int
+    data: bytes
 
 
 def write_rtstruct(segmentation: Segmentation, path: Path, dicom_files: Sequence[Path], note: Note) -> None:
@@ -53,7 +63,9 @@ def write_rtstruct(segmentation: Segmentation, path: Path, dicom_files: Sequence
     images = [_item(ReferencedSOPClassUID=s.class_uid, ReferencedSOPInstanceUID=s.uid) for s in series.slices]
     dataset.ReferencedFrameOfReferenceSequence = [_frame(dataset, series, images)]
     dataset.StructureSetROISequence = [_roi(segment, dataset.FrameOfReferenceUID) for segment in segments]
-    dataset.ROIContourSequence = [_roi_contour(segment, series, images) for segment in segments]
+    references = [_encoded("ContourImageSequence", _sequence_of(image)) for image in images]
+    outlines = map_threads(lambda segment: _outlines(segment, series), segments)
+    dataset.ROIContourSequence = [_roi_contour(*pair, references) for pair in zip(segments, outlines, strict=True)]
     dataset.RTROIObservationsSequence = [_observation(segment) for segment in segments]
     dataset.save_as(path, enforce_file_format=True)
     _check_written(path, segments, series)
@@ -159,28 +171,42 @@ def _observation(segment: Segment) -> Dataset:
     return _item(ObservationNumber=number, ReferencedROINumber=number, RTROIInterpretedType=kind, ROIInterpreter="")
 
 
-def _roi_contour(segment: Segment, series: Series, images: list[Dataset]) -> Dataset:
-    item = _item(ReferencedROINumber=segment.structure.value, ROIDisplayColor=list(color_of(segment.structure)))
+def _outlines(segment: Segment, series: Series) -> list[_Outline]:
     if not segment.box.voxels:
-        return item
+        return []
     points, sizes = polygons.outline(segment.mask)
     points += segment.box.start
     slices = points[:, 0].astype(int)
     origins = np.array([header.position for header in series.slices])
     numbers = _decimal_strings(origins[slices] + points[:, 1:] @ series.grid.affine[:3, 1:3].T)
+    return [
+        _Outline(slices[end - 1], size, b"\\".join(numbers[3 * (end - size) : 3 * end]))
+        for size, end in zip(sizes.tolist(), sizes.cumsum().tolist(), strict=True)
+    ]
+
+
+def _roi_contour(segment: Segment, outlines: list[_Outline], references: list[DataElement]) -> Dataset:
+    item = _item(ReferencedROINumber=segment.structure.value, ROIDisplayColor=list(color_of(segment.structure)))
+    closed = _encoded("ContourGeometricType", b"CLOSED_PLANAR")
     contours = []
-    for size, end in zip(sizes.tolist(), sizes.cumsum().tolist(), strict=True):
-        contour = _item(
-            ContourImageSequence=[images[slices[end - 1]]],
-            ContourGeometricType="CLOSED_PLANAR",
-            NumberOfContourPoints=size,
-        )
-        data = b"\\".join(numbers[3 * (end - size) : 3 * end])
-        # Implicit VR writes no VR, so ready-made bytes pass as decimal strings, without an object for each number.
-        contour.add(DataElement("ContourData", "OB", data + b" " * (len(data) % 2)))
-        contours.append(contour)
-    item.ContourSequence = contours
+    for outline in outlines:
+        count, data = _encoded("NumberOfContourPoints", b"%d" % outline.points), _encoded("ContourData", outline.data)
+        contours.append(Dataset({one.tag: one for one in (references[outline.slice], closed, count, data)}))
+    if contours:
+        item.ContourSequence = contours
     return item
+
+
+def _encoded(keyword: str, value: bytes) -> DataElement:
+    """Implicit VR writes no VR, so ready-made bytes pass as any value, without an object for each number or item."""
+    return DataElement(keyword, "OB", value + b" " * (len(value) % 2))
+
+
+def _sequence_of(item: Dataset) -> bytes:
+    stream = DicomBytesIO()
+    stream.is_little_endian = stream.is_implicit_VR = True
+    write_sequence_item(stream, item, [])
+    return stream.getvalue()
 
 
 def _decimal_strings(points_mm: np.ndarray) -> list[bytes]:
