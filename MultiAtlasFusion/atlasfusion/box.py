@@ -68,11 +68,11 @@ class Box:
     def grown(self, voxels: ArrayLike) -> Box:
         return Box(as_index(np.subtract(self.start, voxels)), as_index(np.add(self.stop, voxels)))
 
-    def split(self, most: int) -> list[Box]:
+    def split(self, most: ArrayLike) -> list[Box]:
         """Return nearly equal boxes, at most `most` voxels wide, that together make this one."""
         cuts = (
-            np.linspace(start, stop, 1 - (start - stop) // most).round()
-            for start, stop in zip(self.start, self.stop, strict=True)
+            np.linspace(start, stop, 1 - (start - stop) // width).round()
+            for start, stop, width in zip(self.start, self.stop, as_index(most), strict=True)
         )
         return [Box(*map(as_index, zip(*ends, strict=True))) for ends in product(*map(pairwise, cuts))]
 

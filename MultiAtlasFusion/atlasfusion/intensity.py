@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from atlasfusion.errors import InputError
+from atlasfusion.threads import map_threads
 from atlasfusion.volume import Volume
 
 AIR_HU = -1000
@@ -68,8 +69,11 @@ def standardise(volume: Volume) -> tuple[Volume, bool]:
     air = _air_level(samples)
     convert = _spread(samples) if air is None else partial(_clean_hounsfield, offset=air)
     standard = np.empty(volume.grid.shape, np.int16)
-    for first in range(0, len(standard), _SLAB):
+
+    def fill(first: int) -> None:
         standard[first : first + _SLAB] = convert(volume.array[first : first + _SLAB])
+
+    list(map_threads(fill, range(0, len(standard), _SLAB)))
     return Volume(standard, volume.grid, volume.dicom_files), air is not None
 
 

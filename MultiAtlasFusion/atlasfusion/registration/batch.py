@@ -52,8 +52,7 @@ class Source:
     def warped(self, grid: Grid) -> np.ndarray:
         """Return the image on a grid, in standard units or `NO_SCAN`."""
         image = np.empty(grid.shape, np.int16)
-        for tile in grid.box.split(_TILE_VOXELS):
-            lookup = self.warp.lookup(grid.cropped(tile), self.grid, node_mm=self.node_mm)
+        for tile, lookup in self.warp.lookup(grid, self.grid, node_mm=self.node_mm).tiles(_TILE_VOXELS):
             part = lookup.reach()
             values, inside = lookup.carry(self.image.read(part), part)
             image[tile.slices] = np.where(inside, np.rint(values, out=values), np.float32(NO_SCAN))

@@ -2,31 +2,31 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from atlasfusion.box import Index, as_index
 from atlasfusion.grid import Grid
 from atlasfusion.intensity import tone
 from atlasfusion.kernels.filters import block_mean, gaussian
+from atlasfusion.threads import map_threads
 from atlasfusion.volume import Volume
 
-# Slices toned at once, so that a whole scan is never held as float32.
-_SLAB_BLOCKS = 2
+_SLAB_VOXELS = 500_000
 
 
 def toned(image: Volume, spacing_mm: float) -> Volume:
     """Return the tone of a scan in standard units, averaged over blocks no larger than `spacing_mm`."""
     block = _block(image.grid, spacing_mm)
-    slab = _SLAB_BLOCKS * block[0]
-    slabs = [block_mean(tone(image.array[first : first + slab]), block) for first in range(0, len(image.array), slab)]
-    return Volume(np.concatenate(slabs), image.grid.coarsened(block))
+    return Volume(_averaged(image.array, block, tone), image.grid.coarsened(block))
 
 
 def reduced(image: Volume, spacing_mm: float) -> Volume:
     """Return a float32 image blurred as if its voxels were `spacing_mm` wide, on the coarsest blocks that allow it."""
     block = _block(image.grid, spacing_mm)
     grid = image.grid.coarsened(block)
-    array = image.array if block == (1, 1, 1) else block_mean(image.array, block)
+    array = image.array if block == (1, 1, 1) else _averaged(image.array, block, np.asarray)
     # A voxel of width w blurs with variance w^2 / 12.
     sigma = np.sqrt(np.maximum((spacing_mm / grid.spacing_mm) ** 2 - 1, 0) / 12)
     return Volume(gaussian(array, sigma) if sigma.max() > 0.3 else array, grid)
@@ -37,6 +37,13 @@ def upright_around(points_mm: np.ndarray, spacing_mm: float) -> Grid:
     low, high = points_mm.min(axis=0), points_mm.max(axis=0)
     size = 2 * np.maximum(np.ceil((high - low) / (2 * spacing_mm) - 0.01), 2)
     return Grid.upright(size[::-1], spacing_mm, (low + high - (size - 1) * spacing_mm) / 2)
+
+
+def _averaged(array: np.ndarray, block: Index, convert: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Return the block means of `convert(array)`, a slab at a time, so that no whole scan is held as float32."""
+    slab = block[0] * max(1, _SLAB_VOXELS // (block[0] * array[0].size))
+    slabs = (array[first : first + slab] for first in range(0, len(array), slab))
+    return np.concatenate(list(map_threads(lambda part: block_mean(convert(part), block), slabs)))
 
 
 def _block(grid: Grid, spacing_mm: float) -> Index:

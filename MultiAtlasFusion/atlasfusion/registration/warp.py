@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -84,6 +85,13 @@ class Lookup:
     atlas: Grid
     indices: np.ndarray
 
+    def tiles(self, voxels: int) -> Iterator[tuple[Box, Lookup]]:
+        """Yield boxes about `voxels` wide that together make the grid, each with its part of the lookup."""
+        # Four nodes a tile at the least, so that none of the nearly equal parts has only one.
+        for nodes in Box.at(0, self.indices.shape[1:]).split(np.maximum(voxels // np.array(self.block), 4)):
+            box = self._voxels(nodes)
+            yield box, Lookup(self.grid.cropped(box), self.block, self.atlas, self.indices[:, *nodes.slices])
+
     def reach(self) -> Box:
         """Return the part of the atlas that the grid's voxels can land in; never empty."""
         flat = self.indices.reshape(3, -1)
@@ -106,7 +114,9 @@ class Lookup:
             return EMPTY_BOX, np.zeros(EMPTY_BOX.shape, np.float32)
         source = segment.box.grown(1) & self.atlas.box
         share, inside = self._carry(segment.mask_in(source), source, nodes)
-        return self._voxels(nodes), share * inside
+        share *= inside
+        box, tight = self._voxels(nodes), Box.of_mask(share > 0)
+        return Box.at(np.add(box.start, tight.start), tight.shape), share[tight.slices]
 
     def _carry(self, array: np.ndarray, source: Box, nodes: Box) -> tuple[np.ndarray, np.ndarray]:
         indices = self.indices[:, *nodes.slices] - np.array(source.start, np.float32)[:, None, None, None]
@@ -132,19 +142,30 @@ class Lookup:
 def _winning(index: int, shares: list[tuple[Box, np.ndarray]]) -> np.ndarray:
     """Return where one label's share beats the background's and the others'. The earlier label wins a tie."""
     box, share = shares[index]
-    total, wins = share.copy(), share > 0
-    for other_index, (other_box, other) in enumerate(shares):
-        both = box & other_box
-        if other_index != index and both.voxels:
-            here, rival = both.slices_in(box), other[both.slices_in(other_box)]
-            total[here] += rival
-            wins[here] &= share[here] > rival if other_index < index else share[here] >= rival
     level = _volume_keeping_level(share)
-    return wins & (share * (1 - level) >= (1 - total) * level)
+    # Where no other label has a share, background has the rest.
+    wins = share >= level
+    rivals = [
+        (other_index, both, other[both.slices_in(other_box)])
+        for other_index, (other_box, other) in enumerate(shares)
+        if other_index != index and (both := box & other_box).voxels
+    ]
+    if rivals:
+        contested = Box.around(both for _, both, _ in rivals)
+        own = share[contested.slices_in(box)]
+        total, leads = own.copy(), own > 0
+        for other_index, both, rival in rivals:
+            here = both.slices_in(contested)
+            total[here] += rival
+            leads[here] &= own[here] > rival if other_index < index else own[here] >= rival
+        wins[contested.slices_in(box)] = leads & (own * (1 - level) >= (1 - total) * level)
+    return wins
 
 
 def _volume_keeping_level(share: np.ndarray) -> float:
     """Return the share at which to cut so as to keep the structure's volume. Cut at 0.5, a thin one would shrink."""
     present = share[share > 0]
-    voxels = round(float(present.sum(dtype=float)))
-    return float(np.clip(np.partition(present, -voxels)[-voxels], _LOWEST_LEVEL, 0.5)) if voxels else 0.5
+    missing = round(float(present.sum(dtype=float))) - np.count_nonzero(present >= 0.5)
+    if missing <= 0:
+        return 0.5
+    return max(_LOWEST_LEVEL, float(np.partition(present[present < 0.5], -missing)[-missing]))
