@@ -19,6 +19,7 @@ from lesions import add_metal, add_tumour, remove_gland
 
 LESIONS = (remove_gland, "LeftParotid"), (add_tumour, "RightParotid"), (add_metal, "Mandible")
 FEWEST_CASES = 4
+ROW = "{:10.2f}{:18.2f}{:8.2f}"
 
 
 def error_on_shared_slices(result, reference):
@@ -28,30 +29,38 @@ def error_on_shared_slices(result, reference):
     return 1 - (dice(*(Segment.from_mask(s.structure, s.mask_in(slab), slab) for s in (result, reference))) or 0)
 
 
+def correlations(rows):
+    """The last is that of 1 - Dice with the true error in volume: what an oracle that knew the volume would score."""
+    matrix = spearmanr(rows).statistic
+    return matrix[0, 1], matrix[0, 2], matrix[1, 3]
+
+
 def rank(atlases, cases):
-    rows, by_case = defaultdict(list), []
+    rows, by_case, unlike = defaultdict(list), [], 0
     for name in cases.names:
         case = cases.load(name)
         result = pipeline.segment(case.image, atlases)
         doubts = {one.name: one.doubt for one in result.assessments}
+        unlike += any(flag.kind == "unlike_twin" for one in result.assessments for flag in one.flags)
         own = []
         for truth in case.labels.segments:
             found = result.segmentation.by_name[truth.name]
-            own.append((doubts[truth.name], 1 - dice(found, truth), error_on_shared_slices(found, truth)))
+            errors = 1 - dice(found, truth), error_on_shared_slices(found, truth)
+            own.append((doubts[truth.name], *errors, abs(np.log(max(found.voxels, 1) / truth.voxels))))
             rows[truth.name].append(own[-1])
         if len(own) >= FEWEST_CASES:
             by_case.append(spearmanr(*np.array(own).T[:2]).statistic)
-    print(f"{'Spearman of doubt with':24}{'cases':>6}{'1 - Dice':>10}{'on shared slices':>18}")
+    print(f"{'Spearman of doubt with':24}{'cases':>6}{'1 - Dice':>10}{'on shared slices':>18}{'oracle':>8}")
     within = []
     for structure, values in rows.items():
         if len(values) >= FEWEST_CASES:
-            within.append(spearmanr(values).statistic[0, 1:])
-            print(f"{structure:24}{len(values):6}{within[-1][0]:10.2f}{within[-1][1]:18.2f}")
-    pooled = spearmanr(np.concatenate(list(rows.values()))).statistic[0, 1:]
-    for label, (whole, shared) in (("Mean within a structure", np.mean(within, axis=0)), ("All together", pooled)):
-        print(f"{label:30}{whole:10.2f}{shared:18.2f}")
+            within.append(correlations(values))
+            print(f"{structure:24}{len(values):6}" + ROW.format(*within[-1]))
+    print(f"{'Mean within a structure':30}" + ROW.format(*np.mean(within, axis=0)))
+    print(f"{'All together':30}" + ROW.format(*correlations(np.concatenate(list(rows.values())))))
     if by_case:
         print(f"{'Mean within a case':30}{np.mean(by_case):10.2f}")
+    print(f"Cases with an unlike twin, as they are: {unlike} of {len(cases.names)}")
 
 
 def plant(atlases, cases, count):
@@ -71,7 +80,7 @@ def main():
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--sets", nargs="+", default=["headneck", "hippocampus"])
     parser.add_argument("--cases", nargs="*", default=["tuning", "targets"])
-    parser.add_argument("--lesions", type=int, default=3, help="the number of targets to plant lesions in")
+    parser.add_argument("--lesions", type=int, default=8, help="the number of targets to plant lesions in")
     arguments = parser.parse_args()
     for data in arguments.sets:
         atlases = open_library(arguments.data / data / "atlases")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from atlasfusion.measure.doubt import doubt_of, most_doubtful_voxel
 from atlasfusion.measure.flags import flags_of, smoothing_change
 from atlasfusion.measure.signs import read_signs
 from atlasfusion.measure.statistics import as_triple, measure_segment
+from atlasfusion.measure.twins import unlike_twins
 from atlasfusion.measure.votes import Votes, share_in
 from atlasfusion.segmentation import Segment, Segmentation
 from atlasfusion.threads import map_threads
@@ -25,10 +27,11 @@ def assess(
     grid = segmentation.grid
     upright = image.reoriented(grid)
     axial = np.abs(grid.index_map(image.grid)[:3, 0]).argmax()
+    unlike = unlike_twins(segmentation, registered, evidence)
 
     def assess_one(segment: Segment) -> Assessment:
         votes, of = evidence[segment.name], measure_segment(segment, upright)
-        signs = read_signs(segment, registered, votes)
+        signs = replace(read_signs(segment, registered, votes), unlike_twin=unlike.get(segment.name, ""))
         voxel = most_doubtful_voxel(segment, votes, grid)
         point = None if voxel is None else as_triple(grid.to_mm(voxel))
         return Assessment(

@@ -22,6 +22,8 @@ WEIGHTS = {
 }
 # One atlas always agrees with itself.
 LONE_VOTER_WEIGHT = 0.4
+# Enough to put a gland ahead of the structures that are only as doubtful as usual.
+UNLIKE_TWIN_WEIGHT = 0.15
 _POINT_BLUR_MM = 4.0
 
 
@@ -30,6 +32,7 @@ def doubt_of(signs: Signs, voters: int) -> float:
     if signs == Signs():
         return 1.0
     total = sum(weight * getattr(signs, sign) for sign, weight in WEIGHTS.items()) + LONE_VOTER_WEIGHT / max(1, voters)
+    total += UNLIKE_TWIN_WEIGHT * bool(signs.unlike_twin)
     return float(1 - np.exp(-max(0.0, total)))
 
 

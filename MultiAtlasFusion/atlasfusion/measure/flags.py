@@ -42,6 +42,8 @@ def flags_of(of: Statistics, box: Box, scan: Box, votes: Votes, signs: Signs) ->
     if signs.strange_tissue > NOTABLE_STRANGE_TISSUE:
         unlike = f"{signs.strange_tissue:.0%} of it looks unlike the atlases"
         yield Flag("strange_tissue", f"{unlike}: check for surgery, tumour or artefacts.")
+    if signs.unlike_twin:
+        yield Flag("unlike_twin", f"{signs.unlike_twin}: check both sides for tumour or surgery.")
     if signs.metal:
         yield Flag("metal", "Metal lies in or next to it.")
     if votes.voters < FEWEST_VOTERS:

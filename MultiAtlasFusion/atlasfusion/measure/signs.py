@@ -35,6 +35,7 @@ class Signs:
     `odd_pattern`: how much less the scan correlates with the atlases inside it than they do with each other.
     `strange_tissue`: the share of it that is brighter or darker than the atlases allow.
     `metal`: whether there is metal in or next to it.
+    `unlike_twin`: how it differs from its twin on the other side, in words; empty if it does not.
     """
 
     disagreement: float = 1.0
@@ -43,6 +44,7 @@ class Signs:
     odd_pattern: float = 0.0
     strange_tissue: float = 0.0
     metal: bool = False
+    unlike_twin: str = ""
 
 
 def read_signs(segment: Segment, registered: Registered, votes: Votes) -> Signs:
