@@ -168,6 +168,7 @@ set(MODULE_SCRIPTS
   atlasfusion/measure/signs.py
   atlasfusion/measure/statistics.py
   atlasfusion/measure/surfaces.py
+  atlasfusion/measure/twins.py
   atlasfusion/measure/votes.py
   atlasfusion/pairs.py
   atlasfusion/phantom/__init__.py

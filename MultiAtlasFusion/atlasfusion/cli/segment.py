@@ -3,7 +3,7 @@
 import argparse
 import sys
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from atlasfusion import pipeline
@@ -13,10 +13,11 @@ from atlasfusion.cli.terminal import progress_bar
 from atlasfusion.errors import InputError
 from atlasfusion.executor import run_all
 from atlasfusion.formats.filenames import SEGMENTATION_ENDING, split_ending
+from atlasfusion.formats.labelmaps import further_layers
 from atlasfusion.formats.labels import OUTPUT_ENDINGS
 from atlasfusion.library.open import open_library
 from atlasfusion.progress import SILENT, Progress
-from atlasfusion.result import check_result_output
+from atlasfusion.result import check_result_output, companions
 from atlasfusion.settings import Settings
 from atlasfusion.target import read_target
 
@@ -38,14 +39,17 @@ class _Job:
     series: str | None
     exclude: tuple[str, ...]
     finish: Finish
+    # Outputs that were free when a cluster's run began: what is there now was left by a worker that died.
+    ours: frozenset[Path] = frozenset()
 
     def __call__(self, case: tuple[Path, Path], progress: Progress = SILENT) -> str:
         target, output = case
+        finish = replace(self.finish, overwrite=True) if output in self.ours else self.finish
         check_not_input(output, target)
         scan = read_target(target, series=self.series)
-        check_result_output(output, scan.volume, overwrite=self.finish.overwrite)
+        check_result_output(output, scan.volume, overwrite=finish.overwrite)
         result = pipeline.segment(scan, self.atlases, self.settings, exclude=self.exclude, progress=progress)
-        return self.finish(result, output)
+        return finish(result, output)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -59,6 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     open_library(arguments.atlases)  # A bad library is one error, not one for each target.
     cases = _cases(arguments.targets, arguments.output, arguments.format)
+    if arguments.scheduler:
+        job = replace(job, ours=frozenset(output for _, output in cases if _is_free(output)))
     with progress_bar() as progress:
         outcomes = list(run_all(job, cases, scheduler=arguments.scheduler, progress=progress))
     failed = [outcome for outcome in outcomes if outcome.error is not None]
@@ -69,6 +75,10 @@ def run(arguments: argparse.Namespace) -> int:
     if failed:
         raise InputError(f"{len(failed)} of {len(cases)} targets failed, as listed above. The others were written.")
     return 0
+
+
+def _is_free(output: Path) -> bool:
+    return not any(path.exists() for path in (output, *companions(output), *further_layers(output)))
 
 
 def _cases(targets: list[Path], output: Path, ending: str | None) -> list[tuple[Path, Path]]:

@@ -36,7 +36,7 @@ class Workspace:
         elif plan_file.read_text(encoding="utf-8", errors="replace") != text:
             raise InputError(
                 f"{folder} holds an evaluation of other scans, settings or another version of MultiAtlasFusion. "
-                "Name a new folder, or use --overwrite."
+                "Name a new folder."
             )
         with new_file(plan_file, overwrite=True) as path:
             path.write_text(text, encoding="utf-8")

@@ -1,15 +1,18 @@
 import csv
 import json
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
 
 from atlasfusion.cli.main import main
+from atlasfusion.executor import run_all
 from atlasfusion.formats.labels import read_labels
 from atlasfusion.formats.volumes import read_volume, write_volume
 from atlasfusion.library.open import open_library
 from dicom_series import write_dicom_series
+from local_cluster import die_once, local_cluster
 from small_scans import masks
 from stored_otherwise import stored_as
 
@@ -146,3 +149,20 @@ def test_a_cohort_goes_on_past_a_bad_target(segment, coarse_phantom, tmp_path, c
     assert masks(read_labels(in_cohort)) == masks(read_labels(tmp_path / "alone.seg.nrrd"))
     assert run("segment", *scans, *words, "-o", tmp_path / "one.nrrd") == 2
     assert run("segment", scans[0], scans[0], *words, "-o", tmp_path / "twice") == 2
+
+
+def test_a_cluster_gives_the_same_labels_even_if_a_worker_is_killed(coarse_phantom, tmp_path, monkeypatch):
+    words = "segment", *sorted(coarse_phantom.targets.glob("*/image.nrrd")), "--atlases", coarse_phantom.atlases
+    assert run(*words, "-o", tmp_path / "here") == 0
+
+    def run_all_with_a_death(job, cases, **options):
+        return run_all(partial(die_once, job, tmp_path / "died"), cases, **options)
+
+    monkeypatch.setattr("atlasfusion.cli.segment.run_all", run_all_with_a_death)
+    with local_cluster(tmp_path) as address:
+        assert run(*words, "-o", tmp_path / "there", "--scheduler", address) == 0
+        assert run(*words, "-o", tmp_path / "here", "--scheduler", address) == 2, "earlier results are kept"
+    assert (tmp_path / "died").exists()
+    here, there = (sorted((tmp_path / place).glob("*.seg.nrrd")) for place in ("here", "there"))
+    assert len(here) > 1
+    assert [masks(read_labels(path)) for path in there] == [masks(read_labels(path)) for path in here]
