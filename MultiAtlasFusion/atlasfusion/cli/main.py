@@ -1,6 +1,8 @@
 """The `atlasfusion` command: finds the sub-command, and turns errors into one message and a status."""
 
 import argparse
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -27,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    # Python's last sweep for garbage would spend a twentieth of a small run on numba's objects.
+    atexit.register(gc.freeze)
     words = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(prog="atlasfusion", description="Multi-atlas contouring of head-and-neck CT.")
     parser.add_argument("--version", action="version", version=f"atlasfusion {__version__}")
