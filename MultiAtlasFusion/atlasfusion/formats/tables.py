@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def read_text(path: Path) -> str:
     if control := re.search(r"[\x00-\x08\x0e-\x1f\x7f]", text):
         line = text.count("\n", 0, control.start()) + 1
         raise InputError(f"{path}, line {line} holds an invisible control character. Type that line again.")
-    return text
+    return unicodedata.normalize("NFC", text)
 
 
 def read_csv(

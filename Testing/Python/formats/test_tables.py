@@ -34,6 +34,10 @@ def test_a_table_from_a_spreadsheet_reads_like_a_clean_one(tmp_path, text):
     assert read(tmp_path, text) == CLEAN
 
 
+def test_an_accent_typed_as_a_mark_of_its_own_gives_the_same_name(tmp_path):
+    assert read(tmp_path, "value,name\n1,Trache\u0301e\n")[1].name == "Trach\u00e9e"
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
