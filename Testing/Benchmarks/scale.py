@@ -1,12 +1,15 @@
 """Time and memory of whole commands, from small inputs to ten times the usual. Large scans are resampled ones."""
 
+import os
 import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
+import atlasfusion
 from atlasfusion.atlas import Atlas
 from atlasfusion.formats.labels import read_labels, write_labels
 from atlasfusion.formats.volumes import read_volume, write_volume
@@ -19,6 +22,7 @@ from atlasfusion.segmentation import Segmentation
 from atlasfusion.settings import METHODS
 from atlasfusion.threads import map_threads
 from atlasfusion.volume import Volume
+from fusion_inputs import timed
 from scoring import ORGANS, argument_parser, run_atlasfusion
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "Python"))
@@ -73,12 +77,34 @@ class Bench:
     def command(self, title, *words):
         print("{:52} {:6.1f} s {:5.2f} GB".format(title, *run_atlasfusion(*words)), flush=True)
 
+    def threads(self, scan, library):
+        """From DICOM to RTSTRUCT, as a command and in this program. Each time is the median of three, taken in turn."""
+
+        def command():
+            return run_atlasfusion("segment", scan, "--atlases", library, "-o", self.scratch / "rs.dcm", "--overwrite")[
+                0
+            ]
+
+        def api():
+            return timed(lambda: atlasfusion.segment(scan, library).save(self.scratch / "rs.dcm", overwrite=True))[1]
+
+        def with_threads(run, count):
+            with mock.patch.dict(os.environ, ATLASFUSION_THREADS=count):
+                return run()
+
+        for run in command, api:
+            one, two = np.median([[with_threads(run, count) for count in "12"] for _ in range(3)], axis=0)
+            title = f"clinical, {run.__name__}, two threads"
+            print(f"{title:52} {two:6.1f} s; one thread {one:.1f} s; {one / two:.2f} times", flush=True)
+
     def small(self):
         library = self.library.folder
         self.command("--version", "--version")
         self.segment("as they are, first run", self.scan, library, ATLASFUSION_CACHE=str(self.scratch / "cache"))
         self.segment("as they are", self.scan, library, ATLASFUSION_CACHE=str(self.scratch / "cache"))
-        self.segment("as they are, one thread", self.scan, library, ATLASFUSION_THREADS="1")
+        self.command(
+            "as they are, evaluate by leave-one-out", "evaluate", "--atlases", library, "-o", self.scratch / "e"
+        )
         crops = open_library(self.data / "hippocampus" / "targets")
         self.segment("hippocampus, 20 atlases", crops.sources[crops.names[0]].image, crops.folder.parent / "atlases")
         many = self.scratch / "many"
@@ -101,7 +127,10 @@ class Bench:
         self.command("clinical, library add of 12 DICOM patients", "library", "add", library, exports)
         shutil.rmtree(exports)
         self.segment("clinical, DICOM to RTSTRUCT", scan, library, output="rs.dcm", reference=case)
-        self.segment("clinical, DICOM to RTSTRUCT, one thread", scan, library, output="rs.dcm", ATLASFUSION_THREADS="1")
+        self.threads(scan, library)
+        self.command("clinical, register and save", "register", scan, "--atlases", library, "-o", dicom / "warped")
+        self.command("clinical, fuse from that", "fuse", scan, "--atlases", dicom / "warped", "-o", dicom / "a.nrrd")
+        self.command("clinical, compare", "compare", self.scratch / "rs.dcm", dicom / "a.nrrd", "--image", scan)
         for method in list(METHODS)[1:]:
             self.segment(f"clinical, {method}", scan, library, "--method", method, reference=case)
         for title, shape, box in (("512 x 512 x 600", LONG, None), ("0.5 mm", None, self.case.labels.box.grown(8))):

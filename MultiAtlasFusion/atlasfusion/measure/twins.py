@@ -31,7 +31,7 @@ def unlike_twins(segmentation: Segmentation, registered: Registered, evidence: M
 
     def differences(pair: tuple[str, str]) -> dict[str, str]:
         one, other = (drawn[name] for name in pair)
-        usual_cc, usual_other_cc = (np.mean(evidence[name].atlas_volumes_cc) for name in pair)
+        usual_cc, usual_other_cc = (float(np.mean(evidence[name].atlas_volumes_cc)) for name in pair)
         ratio, usual = one.voxels / other.voxels, usual_cc / usual_other_cc
         if not min(usual, 1) / SIZE_FACTOR <= ratio <= max(usual, 1) * SIZE_FACTOR:
             return {
