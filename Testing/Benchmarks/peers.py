@@ -25,6 +25,7 @@ from atlasfusion.volume import Volume
 from scoring import ORGANS, Scores, argument_parser, run_atlasfusion
 
 GREEDY_SPACING_MM = 3.0
+LEAST_OVERLAP = 0.7
 # Patch and search radii in voxels. For CT, the best of three settings. For MRI, two are reported.
 JLF_RADII = {"headneck": [(1, 1)], "hippocampus": [(2, 1), (1, 1)]}
 
@@ -91,6 +92,14 @@ def joint_label_fusion(target, images, labelmaps, patch, search, *, correlation)
     return np.where(disputed, fused["segmentation"].numpy() - 1, labelmaps[0]).astype(np.uint8)
 
 
+def without_failures(images, labelmaps):
+    """Leave out what hardly overlaps the majority: one failed SyN can ruin ANTs' fusion, and a user would drop it."""
+    labelled = np.array(labelmaps) > 0
+    overlaps = (labelled & (labelled.mean(axis=0) >= 0.5)).sum(axis=(1, 2, 3))
+    kept = np.flatnonzero(overlaps >= LEAST_OVERLAP * np.median(overlaps))
+    return [images[index] for index in kept], [labelmaps[index] for index in kept]
+
+
 def mean_dice(result, reference, names):
     return np.mean([dice(result.by_name[n], reference.by_name[n]) if n in result.by_name else 0 for n in names])
 
@@ -128,6 +137,8 @@ def main():
 
         images, labelmaps, seconds = zip(*(register(case.image, atlas) for atlas in atlases), strict=True)
         singles[register.__name__] += [mean_dice(structures(labels), case.labels, names) for labels in labelmaps]
+        if register is syn:
+            images, labelmaps = without_failures(images, labelmaps)
         for patch, search in JLF_RADII[arguments.set]:
             fused = joint_label_fusion(case.image.array, images, labelmaps, patch, search, correlation=register is syn)
             scores.add(f"{register.__name__} + JLF ({patch}, {search})", structures(fused), case.labels)

@@ -18,7 +18,7 @@ VOTERS = (82, 64, 48, 32, 24)
 
 def main():
     parser = argument_parser(__doc__)
-    parser.add_argument("--cases", type=int, default=30)
+    parser.add_argument("--cases", type=int, default=15)
     arguments = parser.parse_args()
     data, scores = arguments.data / "headneck", Scores()
     cases = open_library(data / "tuning")
