@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -31,7 +30,7 @@ def assess(
 
     def assess_one(segment: Segment) -> Assessment:
         votes, of = evidence[segment.name], measure_segment(segment, upright)
-        signs = replace(read_signs(segment, registered, votes), unlike_twin=unlike.get(segment.name, ""))
+        signs = read_signs(segment, registered, votes, unlike.get(segment.name, ""))
         voxel = most_doubtful_voxel(segment, votes, grid)
         point = None if voxel is None else as_triple(grid.to_mm(voxel))
         return Assessment(

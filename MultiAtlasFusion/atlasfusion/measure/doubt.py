@@ -19,11 +19,11 @@ WEIGHTS = {
     "odd_pattern": 0.17,
     "strange_tissue": 0.5,
     "metal": 0.01,
+    # Enough to put a gland ahead of the structures that are only as doubtful as usual.
+    "unlike_twin": 0.15,
 }
 # One atlas always agrees with itself.
 LONE_VOTER_WEIGHT = 0.4
-# Enough to put a gland ahead of the structures that are only as doubtful as usual.
-UNLIKE_TWIN_WEIGHT = 0.15
 _POINT_BLUR_MM = 4.0
 
 
@@ -32,7 +32,6 @@ def doubt_of(signs: Signs, voters: int) -> float:
     if signs == Signs():
         return 1.0
     total = sum(weight * getattr(signs, sign) for sign, weight in WEIGHTS.items()) + LONE_VOTER_WEIGHT / max(1, voters)
-    total += UNLIKE_TWIN_WEIGHT * bool(signs.unlike_twin)
     return float(1 - np.exp(-max(0.0, total)))
 
 

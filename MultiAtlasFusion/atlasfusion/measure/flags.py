@@ -43,7 +43,7 @@ def flags_of(of: Statistics, box: Box, scan: Box, votes: Votes, signs: Signs) ->
         unlike = f"{signs.strange_tissue:.0%} of it looks unlike the atlases"
         yield Flag("strange_tissue", f"{unlike}: check for surgery, tumour or artefacts.")
     if signs.unlike_twin:
-        yield Flag("unlike_twin", f"{signs.unlike_twin}: check both sides for tumour or surgery.")
+        yield Flag("unlike_twin", f"{signs.twin_difference}: check both sides for tumour or surgery.")
     if signs.metal:
         yield Flag("metal", "Metal lies in or next to it.")
     if votes.voters < FEWEST_VOTERS:

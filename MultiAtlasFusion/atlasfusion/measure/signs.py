@@ -35,7 +35,7 @@ class Signs:
     `odd_pattern`: how much less the scan correlates with the atlases inside it than they do with each other.
     `strange_tissue`: the share of it that is brighter or darker than the atlases allow.
     `metal`: whether there is metal in or next to it.
-    `unlike_twin`: how it differs from its twin on the other side, in words; empty if it does not.
+    `twin_difference`: how it differs from its twin on the other side, in words; empty if it does not.
     """
 
     disagreement: float = 1.0
@@ -44,10 +44,14 @@ class Signs:
     odd_pattern: float = 0.0
     strange_tissue: float = 0.0
     metal: bool = False
-    unlike_twin: str = ""
+    twin_difference: str = ""
+
+    @property
+    def unlike_twin(self) -> bool:
+        return bool(self.twin_difference)
 
 
-def read_signs(segment: Segment, registered: Registered, votes: Votes) -> Signs:
+def read_signs(segment: Segment, registered: Registered, votes: Votes, twin_difference: str) -> Signs:
     """Return the signs of a segment on the target's canonical grid."""
     atlases = [atlas for atlas in registered.atlases if segment.name in atlas.labels.by_name]
     if not (segment.voxels and atlases):
@@ -72,6 +76,7 @@ def read_signs(segment: Segment, registered: Registered, votes: Votes) -> Signs:
         odd_pattern=_odd_pattern(scan[mask], others[:, mask]) if len(atlases) > 1 else 0.0,
         strange_tissue=float(_strange(scan, others, spacing_mm)[mask].mean()) if len(atlases) > 2 else 0.0,
         metal=bool(registered.hounsfield and metal.any() and metal[_near(whole_mask, grid.spacing_mm)].any()),
+        twin_difference=twin_difference,
     )
 
 
