@@ -6,6 +6,7 @@ The library is the 12 atlases and the 30 tuning cases, and each tuning case is c
 import shutil
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 from atlasfusion import pipeline
 from atlasfusion.fusion.fuse import fuse_labels
@@ -24,10 +25,8 @@ def main():
     cases = open_library(data / "tuning")
     with tempfile.TemporaryDirectory() as scratch:
         for part in "atlases", "tuning":
-            for entry in (data / part).iterdir():
-                if entry.is_dir():
-                    shutil.copytree(entry, f"{scratch}/{entry.name}", copy_function=shutil.copyfile)
-        shutil.copyfile(data / "atlases" / "labels.csv", f"{scratch}/labels.csv")
+            shutil.copytree(data / part, scratch, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            Path(scratch).chmod(0o700)
         for case in map(cases.load, cases.names[: arguments.cases]):
             registered = pipeline.register(case.image, scratch, exclude=[case.name]).registered
             ranked = sorted(registered.atlases, key=lambda atlas: -atlas.fit.quality)

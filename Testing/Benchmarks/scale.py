@@ -79,21 +79,18 @@ class Bench:
 
     def threads(self, scan, library):
         """From DICOM to RTSTRUCT, as a command and in this program. Each time is the median of three, taken in turn."""
+        output = self.scratch / "rs.dcm"
 
-        def command():
-            return run_atlasfusion("segment", scan, "--atlases", library, "-o", self.scratch / "rs.dcm", "--overwrite")[
-                0
-            ]
+        def command(count):
+            words = "segment", scan, "--atlases", library, "-o", output, "--overwrite"
+            return run_atlasfusion(*words, ATLASFUSION_THREADS=count)[0]
 
-        def api():
-            return timed(lambda: atlasfusion.segment(scan, library).save(self.scratch / "rs.dcm", overwrite=True))[1]
-
-        def with_threads(run, count):
+        def api(count):
             with mock.patch.dict(os.environ, ATLASFUSION_THREADS=count):
-                return run()
+                return timed(lambda: atlasfusion.segment(scan, library).save(output, overwrite=True))[1]
 
         for run in command, api:
-            one, two = np.median([[with_threads(run, count) for count in "12"] for _ in range(3)], axis=0)
+            one, two = np.median([[run(count) for count in "12"] for _ in range(3)], axis=0)
             title = f"clinical, {run.__name__}, two threads"
             print(f"{title:52} {two:6.1f} s; one thread {one:.1f} s; {one / two:.2f} times", flush=True)
 
