@@ -68,6 +68,9 @@ class Box:
     def grown(self, voxels: ArrayLike) -> Box:
         return Box(as_index(np.subtract(self.start, voxels)), as_index(np.add(self.stop, voxels)))
 
+    def shifted(self, voxels: ArrayLike) -> Box:
+        return Box.at(np.add(self.start, voxels), self.shape)
+
     def split(self, most: ArrayLike) -> list[Box]:
         """Return nearly equal boxes, at most `most` voxels wide, that together make this one."""
         cuts = (

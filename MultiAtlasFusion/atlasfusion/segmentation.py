@@ -36,7 +36,7 @@ class Segment:
         tight = Box.of_mask(mask)
         cropped = np.array(mask[tight.slices], dtype=bool, order="C")
         if box is not None and tight.voxels:
-            tight = Box.at(np.add(box.start, tight.start), tight.shape)
+            tight = tight.shifted(box.start)
         return cls(structure, tight, cropped)
 
     @property

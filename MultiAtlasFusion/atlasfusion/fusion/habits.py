@@ -86,7 +86,7 @@ def _stands_on(upper: Segment, lower: Segment) -> bool:
     if upper.box.start[0] != lower.box.stop[0]:
         return False
     top = Box((lower.box.stop[0] - 1, *lower.box.start[1:]), lower.box.stop)
-    above = upper.mask_in(Box.at(np.add(top.start, (1, 0, 0)), top.shape))
+    above = upper.mask_in(top.shifted((1, 0, 0)))
     section = min(segment.voxels / len(segment.mask) for segment in (upper, lower))
     return bool(np.count_nonzero(above[0] & lower.mask[-1]) >= LEAST_CONTACT * section)
 

@@ -97,7 +97,7 @@ def _split(disputed: np.ndarray, box: Box, most: int) -> Iterator[Box]:
     tight = Box.of_mask(disputed)
     if not tight.voxels:
         return
-    disputed, box = disputed[tight.slices], Box.at(np.add(box.start, tight.start), tight.shape)
+    disputed, box = disputed[tight.slices], tight.shifted(box.start)
     if box.voxels <= _FEWEST_TILE_VOXELS or (
         box.voxels <= most and np.count_nonzero(disputed) >= _LEAST_DISPUTED_SHARE * box.voxels
     ):

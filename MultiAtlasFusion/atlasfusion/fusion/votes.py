@@ -39,7 +39,7 @@ class Share:
         tight = Box.of_mask(self.array > 0)
         if tight.shape == self.box.shape:
             return self
-        return Share(Box.at(np.add(self.box.start, tight.start), tight.shape), self.array[tight.slices].copy())
+        return Share(tight.shifted(self.box.start), self.array[tight.slices].copy())
 
 
 @dataclass(frozen=True, eq=False)

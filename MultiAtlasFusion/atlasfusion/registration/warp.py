@@ -65,8 +65,7 @@ class Warp:
         for layer in labels.layers():
             shares = [lookup.share(segment) for segment in layer.segments]
             for index, (structure, (box, _)) in enumerate(zip(layer.structures, shares, strict=True)):
-                placed = Box.at(np.add(part.start, box.start), box.shape)
-                carried[structure] = Segment.from_mask(structure, _winning(index, shares), placed)
+                carried[structure] = Segment.from_mask(structure, _winning(index, shares), box.shifted(part.start))
         return Segmentation(grid, tuple(carried[structure] for structure in labels.structures))
 
     def lookup(self, grid: Grid, atlas: Grid, *, node_mm: float) -> Lookup:
@@ -115,8 +114,8 @@ class Lookup:
         source = segment.box.grown(1) & self.atlas.box
         share, inside = self._carry(segment.mask_in(source), source, nodes)
         share *= inside
-        box, tight = self._voxels(nodes), Box.of_mask(share > 0)
-        return Box.at(np.add(box.start, tight.start), tight.shape), share[tight.slices]
+        tight = Box.of_mask(share > 0)
+        return tight.shifted(self._voxels(nodes).start), share[tight.slices]
 
     def _carry(self, array: np.ndarray, source: Box, nodes: Box) -> tuple[np.ndarray, np.ndarray]:
         indices = self.indices[:, *nodes.slices] - np.array(source.start, np.float32)[:, None, None, None]
@@ -142,24 +141,15 @@ class Lookup:
 def _winning(index: int, shares: list[tuple[Box, np.ndarray]]) -> np.ndarray:
     """Return where one label's share beats the background's and the others'. The earlier label wins a tie."""
     box, share = shares[index]
-    level = _volume_keeping_level(share)
-    # Where no other label has a share, background has the rest.
-    wins = share >= level
-    rivals = [
-        (other_index, both, other[both.slices_in(other_box)])
-        for other_index, (other_box, other) in enumerate(shares)
-        if other_index != index and (both := box & other_box).voxels
-    ]
-    if rivals:
-        contested = Box.around(both for _, both, _ in rivals)
-        own = share[contested.slices_in(box)]
-        total, leads = own.copy(), own > 0
-        for other_index, both, rival in rivals:
-            here = both.slices_in(contested)
+    total, wins = share.copy(), share > 0
+    for other_index, (other_box, other) in enumerate(shares):
+        both = box & other_box
+        if other_index != index and both.voxels:
+            here, rival = both.slices_in(box), other[both.slices_in(other_box)]
             total[here] += rival
-            leads[here] &= own[here] > rival if other_index < index else own[here] >= rival
-        wins[contested.slices_in(box)] = leads & (own * (1 - level) >= (1 - total) * level)
-    return wins
+            wins[here] &= share[here] > rival if other_index < index else share[here] >= rival
+    level = _volume_keeping_level(share)
+    return wins & (share * (1 - level) >= (1 - total) * level)
 
 
 def _volume_keeping_level(share: np.ndarray) -> float:
