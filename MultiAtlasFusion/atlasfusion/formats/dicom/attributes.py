@@ -23,7 +23,10 @@ def parsing(path: Path) -> Iterator[None]:
         yield
     except (InputError, MemoryError, PermissionError):
         raise
-    except Exception as error:
+    except BaseException as error:
+        # The RLE decoder is written in Rust, whose panics are no `Exception`.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         cause = str(error).partition("\n")[0][:100] or type(error).__name__
         raise InputError(f"{path} is cut short or damaged ({cause}). Copy or export it again.") from None
 

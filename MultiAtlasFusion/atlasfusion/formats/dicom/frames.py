@@ -2,10 +2,16 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 from pydicom import Dataset
 
-from atlasfusion.formats.dicom.attributes import items_of, number_of, text_of
+from atlasfusion.formats.dicom.attributes import items_of, number_of, numbers_of, text_of
+
+# The attributes that place a slice in the patient, and the functional group in which a frame has each.
+PLACE = {
+    "ImagePositionPatient": "PlanePositionSequence",
+    "ImageOrientationPatient": "PlaneOrientationSequence",
+    "PixelSpacing": "PixelMeasuresSequence",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,34 +42,23 @@ def has_frames(dataset: Dataset) -> bool:
 def are_placed(dataset: Dataset) -> bool:
     """Return whether the frames have a position in the patient. Those of a microscope slide, for one, have none."""
     groups = _functional_groups(dataset)[:1]
-    needed = "PlanePositionSequence", "PlaneOrientationSequence", "PixelMeasuresSequence"
-    return bool(groups) and all(_group(groups[0], keyword) for keyword in needed)
+    return bool(groups) and all(_group(groups[0], group) for group in PLACE.values())
 
 
 def frames_of(dataset: Dataset) -> list[Frame]:
-    from highdicom.spatial import PixelToReferenceTransformer  # Slow to import, and few scans need it.
-
+    """Return the frames; raise ValueError if one has no place."""
     all_groups = _functional_groups(dataset)
     if len(all_groups) != (number_of(dataset, "NumberOfFrames") or 1):
         raise ValueError("it describes another number of frames than it holds")
-    _complete(dataset)
     frames = []
     for number, groups in enumerate(all_groups, 1):
-        affine = PixelToReferenceTransformer.for_image(dataset, frame_number=number).affine
-        if not np.isfinite(affine).all():
+        position, orientation, spacing = (
+            tuple(numbers_of(_group(groups, group), keyword).tolist()) for keyword, group in PLACE.items()
+        )
+        if (len(position), len(orientation), len(spacing)) != (3, 6, 2):
             raise ValueError(f"frame {number} has no usable position")
-        across, down, _, position = affine[:3].T
-        spacing = float(np.linalg.norm(down)), float(np.linalg.norm(across))
-        orientation = (*(across / spacing[1]).tolist(), *(down / spacing[0]).tolist())
-        frames.append(Frame(number, tuple(position.tolist()), orientation, spacing, groups))
+        frames.append(Frame(number, position, orientation, spacing, groups))
     return frames
-
-
-def _complete(dataset: Dataset) -> None:
-    """Supply what highdicom asks for, and anonymisers or terse writers leave out."""
-    dataset.setdefault("FrameOfReferenceUID", "")
-    if not dataset.get("SharedFunctionalGroupsSequence"):
-        dataset.SharedFunctionalGroupsSequence = [Dataset()]
 
 
 def _functional_groups(dataset: Dataset) -> list[list[Dataset]]:

@@ -24,7 +24,6 @@ _KEYWORDS = """SpecificCharacterSet SOPClassUID SOPInstanceUID Modality SeriesDe
     PixelPaddingValue PixelPaddingRangeLimit RescaleIntercept RescaleSlope SharedFunctionalGroupsSequence
     PerFrameFunctionalGroupsSequence InstanceNumber ImagesInAcquisition NumberOfSeriesRelatedInstances""".split()  # noqa: SIM905
 _TAGS: list[int] = [tag_of(keyword) for keyword in _KEYWORDS + _ACQUISITION]
-_PLACE = ("ImagePositionPatient", "ImageOrientationPatient", "PixelSpacing")
 _COUNTS = ("ImagesInAcquisition", "NumberOfSeriesRelatedInstances")
 _PIXEL_DATA = tag_of("PixelData")
 # Where the bulk of each kind of object begins.
@@ -193,7 +192,7 @@ def _headers(stream: BinaryIO, path: Path, size: int) -> list[Header]:
         return [header]
     framed = frames.has_frames(dataset)
     unusable = _why_no_scan(header, dataset, framed)
-    place = [] if unusable or framed else [tuple(numbers_of(dataset, keyword).tolist()) for keyword in _PLACE]
+    place = [] if unusable or framed else [tuple(numbers_of(dataset, keyword).tolist()) for keyword in frames.PLACE]
     if place and [len(values) for values in place] != [3, 6, 2]:
         unusable = "an image with no position in the patient"
     if unusable:

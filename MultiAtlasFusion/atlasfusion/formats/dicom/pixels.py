@@ -1,16 +1,15 @@
-"""How a file's pixels are stored, and what they mean. pydicom and its plugins decode them."""
+"""How a file's pixels are stored, and what they mean."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileDataset, dcmread, uid
-from pydicom.pixels import get_decoder
 
-from atlasfusion.errors import InputError
 from atlasfusion.formats.checks import MOST_VOXELS
 from atlasfusion.formats.dicom.attributes import number_of, numbers_of, parsing, unsigned_of
+from atlasfusion.formats.dicom.decoders import decoder_for
 
 _LAYOUT = ("Rows", "Columns", "BitsAllocated", "BitsStored", "PixelRepresentation")
 _INT16 = np.iinfo(np.int16)
@@ -71,39 +70,29 @@ def rescaling(dataset: Dataset) -> tuple[float, float]:
 
 def stored_values(path: Path, pixels: Pixels) -> np.ndarray:
     """Return the `(frame, row, column)` values of a file, without parsing its header again."""
-    try:
-        decoder = get_decoder(pixels.syntax)
-    except NotImplementedError:
-        decoder = None
-    if decoder is None or not decoder.is_available:
-        raise InputError(
-            f"{path} is compressed in a way that cannot be read here ({pixels.syntax.name}). Export it uncompressed."
-        )
+    decoder, shape = decoder_for(pixels.syntax, path), (pixels.frames, *pixels.shape)
     with parsing(path), path.open("rb") as stream:
         stream.seek(pixels.offset)
         source = dcmread(path, force=True).PixelData if pixels.syntax.is_deflated else stream.read()
-        # Some decoders make up the rest of an image that ends early.
-        if pixels.syntax.is_encapsulated and source.rfind(_END_OF_FRAGMENTS) < 0:
-            raise ValueError("it ends within its pixels")
         if not pixels.syntax.is_encapsulated:
-            source = memoryview(source)[
-                : pixels.frames * pixels.shape[0] * pixels.shape[1] * pixels.bits_allocated // 8
-            ]
-        options: dict[str, Any] = {
-            "rows": pixels.shape[0],
-            "columns": pixels.shape[1],
-            "number_of_frames": pixels.frames,
-            "samples_per_pixel": 1,
-            "photometric_interpretation": "MONOCHROME2",
-            "bits_allocated": pixels.bits_allocated,
-            "bits_stored": pixels.bits_stored,
-            "pixel_representation": int(pixels.signed),
-            "pixel_keyword": "PixelData",
-        }
-        # pydicom's first choice for JPEG-LS is several times slower.
-        plugin = "pyjpegls" if "pyjpegls" in decoder.available_plugins else ""
-        values, _ = decoder.as_array(source, raw=True, decoding_plugin=plugin, **options)
-        return values.reshape(pixels.frames, *pixels.shape)
+            source = memoryview(source)[: math.prod(shape) * pixels.bits_allocated // 8]
+        elif source.rfind(_END_OF_FRAGMENTS) < 0:
+            # Some decoders make up the rest of an image that ends early.
+            raise ValueError("it ends within its pixels")
+        values, _ = decoder.as_array(
+            source,
+            raw=True,
+            rows=pixels.shape[0],
+            columns=pixels.shape[1],
+            number_of_frames=pixels.frames,
+            samples_per_pixel=1,
+            photometric_interpretation="MONOCHROME2",
+            bits_allocated=pixels.bits_allocated,
+            bits_stored=pixels.bits_stored,
+            pixel_representation=int(pixels.signed),
+            pixel_keyword="PixelData",
+        )
+        return values.reshape(shape)
 
 
 def real_values(stored: np.ndarray, pixels: Pixels, background: int) -> np.ndarray:

@@ -1,11 +1,13 @@
 """DICOM Segmentations: binary, fractional and label map."""
 
+import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, dcmread
+from pydicom import Dataset, FileDataset, dcmread
 
 from atlasfusion.core.box import Box, as_index
 from atlasfusion.core.grid import Grid
@@ -15,6 +17,7 @@ from atlasfusion.errors import InputError
 from atlasfusion.formats import skipping
 from atlasfusion.formats.checks import MOST_LAYERED_VOXELS, check_size
 from atlasfusion.formats.dicom.attributes import items_of, number_of, parsing, text_of, texts_in, words_of
+from atlasfusion.formats.dicom.decoders import decoder_for
 from atlasfusion.formats.dicom.frames import Frame, are_placed, frames_of
 from atlasfusion.formats.dicom.header import Header
 from atlasfusion.formats.dicom.pixels import transfer_syntax
@@ -64,7 +67,7 @@ def read_seg(
         structures, frames, references = _structures(dataset, path), frames_of(dataset), _references(dataset, header)
         shape = int(dataset.Rows), int(dataset.Columns)
         check_size((*shape, len(frames)), path, MOST_LAYERED_VOXELS)
-        pieces = _pieces(dataset, frames)
+        pieces = _pieces(dataset, frames, path)
     stated_mm = number_of(frames[0].group("PixelMeasuresSequence"), "SpacingBetweenSlices")
     stack, axis, spacing_mm = _stack(frames, shape, series.grid if series else grid, series, abs(stated_mm or 0), path)
     corners = stack.to_index(np.array([frame.position for frame in frames]))
@@ -130,27 +133,36 @@ def _color(item: Dataset) -> Color | None:
     return int(red), int(green), int(blue)
 
 
-def _pieces(dataset: Dataset, frames: list[Frame]) -> dict[int, list[_Piece]]:
+def _pieces(dataset: FileDataset, frames: list[Frame], path: Path) -> dict[int, list[_Piece]]:
     """Return the pixels of each segment number, frame by frame, so that no more than one frame is whole at a time."""
-    from highdicom import Image
-
     kind, unnamed = text_of(dataset, "SegmentationType"), Structure("", 1)
     # A pixel of a fractional segment is inside from one half up.
     least = (int(dataset.get("MaximumFractionalValue") or 255) + 1) // 2 if kind == "FRACTIONAL" else 1
     numbers = [frame.group("SegmentIdentificationSequence").get("ReferencedSegmentNumber") for frame in frames]
     if kind != "LABELMAP" and not set(numbers) <= {item.SegmentNumber for item in dataset.SegmentSequence}:
         raise ValueError("a frame belongs to no segment")
-    dataset.file_meta.TransferSyntaxUID = transfer_syntax(dataset)  # type: ignore[arg-type]
-    image = Image.from_dataset(dataset, copy=False)
     pieces = defaultdict(list)
-    for index, number in enumerate(numbers):
-        pixels = image.get_stored_frame(index + 1)[None]
+    for index, (number, pixels) in enumerate(zip(numbers, _stored_frames(dataset, len(frames), path), strict=True)):
         if kind == "LABELMAP":
             for segment in Segmentation.from_labelmap(pixels, Grid.axis_aligned(pixels.shape)).segments:
                 pieces[segment.structure.value].append(_Piece(index, segment))
         elif (segment := Segment.from_mask(unnamed, pixels >= least)).box.voxels:
             pieces[int(number or 0)].append(_Piece(index, segment))
     return pieces
+
+
+def _stored_frames(dataset: FileDataset, count: int, path: Path) -> Iterator[np.ndarray]:
+    """Yield the pixels of each frame, as an array of one slice."""
+    syntax = dataset.file_meta.TransferSyntaxUID = transfer_syntax(dataset)
+    decoder, shape = decoder_for(syntax, path), (1, dataset.Rows, dataset.Columns)
+    if syntax.is_encapsulated or dataset.BitsAllocated != 1:
+        yield from (frame.reshape(shape) for frame, _ in decoder.iter_array(dataset, raw=True))
+        return
+    # Frames follow one another bit by bit. pydicom cannot read those that start within a byte.
+    packed, size = np.frombuffer(dataset.PixelData, np.uint8), math.prod(shape)
+    for start in range(0, count * size, size):
+        bits = np.unpackbits(packed[start // 8 : (start + size + 7) // 8], bitorder="little")
+        yield bits[start % 8 :][:size].reshape(shape)
 
 
 def _stack(

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate
 
 from atlasfusion.core.grid import Grid
 from atlasfusion.core.volume import Volume
@@ -62,6 +63,28 @@ def test_what_dcmtk_compresses(tmp_path, command, bits, signed):
         subprocess.run([*command.split(), file, file], check=True, capture_output=True)
     assert dcmread(file).file_meta.TransferSyntaxUID != uid.ExplicitVRLittleEndian
     assert np.array_equal(read_volume(tmp_path).array, stored.astype(int) - 1024)
+
+
+@pytest.mark.parametrize("syntax", [uid.JPEGLSLossless, uid.JPEG2000Lossless])
+def test_a_compressed_image_of_another_shape_than_its_header_states_is_refused(tmp_path, syntax):
+    for file in written(tmp_path, noise(0, 12, False), bits=12):
+        dataset = dcmread(file)
+        dataset.compress(syntax)
+        dataset.Rows, dataset.Columns = dataset.Columns, dataset.Rows
+        dataset.save_as(file)
+    with pytest.raises(InputError, match="damaged"):
+        read_volume(tmp_path)
+
+
+def test_rle_runs_that_overflow_the_image_are_refused(tmp_path):
+    file = written(tmp_path, noise(0, 12, False), bits=12)[1]
+    dataset = dcmread(file)
+    dataset.compress(uid.RLELossless)
+    # Two segments, each nine runs of 128 bytes, for 32 x 33 pixels.
+    dataset.PixelData = encapsulate([np.array([2, 64, 82, *[0] * 13], "<u4").tobytes() + b"\x81\x07" * 18])
+    dataset.save_as(file)
+    with pytest.raises(InputError, match="damaged"):
+        read_volume(tmp_path)
 
 
 def test_compressed_pixels_that_end_early_or_have_no_decoder_are_refused(tmp_path):

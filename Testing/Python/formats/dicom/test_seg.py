@@ -63,6 +63,14 @@ def test_a_fractional_segment_is_inside_from_one_half(tmp_path):
     assert masks(read_labels(tmp_path, image=tmp_path)) == {"Nodes": [[2, 3, 2], [2, 3, 3]]}
 
 
+@pytest.mark.parametrize(("kind", "syntax"), [("BINARY", uid.JPEG2000Lossless), ("LABELMAP", uid.JPEGLSLossless)])
+def test_a_compressed_seg_is_its_uncompressed_twin(tmp_path, kind, syntax):
+    grid = Grid.axis_aligned((8, 33, 35))
+    files, array = write_dicom_series(scan(grid), tmp_path / "ct"), two_parts_and_a_tumour(grid)
+    path = write_seg(tmp_path / "seg.dcm", array, files, kind, transfer_syntax_uid=syntax)
+    assert np.array_equal(read_labels(path, image=scan(grid)).labelmap(), array)
+
+
 def test_frames_beyond_the_scan_are_reported(tmp_path):
     path = write_seg(tmp_path / "seg.dcm", two_parts_and_a_tumour(AXIS_ALIGNED), write_dicom_series(scan(), tmp_path))
     notes = []
