@@ -88,7 +88,8 @@ def register(
     exclude = [library.named(typed) for typed in exclude]
     check_excluded(library.names, exclude)
     starts = {library.named(typed): transform for typed, transform in (initial_transforms or {}).items()}
-    plan, resolved = make_plan(library.structures, settings, inputs, protocol), resolve(settings, tuned)
+    plan = make_plan(library.structures, settings, inputs, protocol, supply.former_names)
+    resolved = resolve(settings, tuned)
     check_method_options(settings, resolved)
     scan = read_target(target)
     check_registrable(scan.volume, scan.title)
@@ -103,6 +104,7 @@ def register(
         tuned,
         inputs=inputs,
         fingerprint=supply.fingerprint,
+        former_names=supply.former_names,
         excluded=tuple(exclude),
         mirrors_tried=mirror and bool(names),
     )
@@ -141,7 +143,15 @@ def open_registration(target: TargetLike, folder: Path | str, *, progress: Progr
     with announcing_compilation(progress):
         registered = place_all(standard, library.names, load, library.structures, hounsfield=hounsfield)
     notes = (*map(str, scan.notes), *sorted(supply.notes))
-    return Registration(scan.volume, registered, "given", supply.tuned, notes, fingerprint=supply.fingerprint)
+    return Registration(
+        scan.volume,
+        registered,
+        "given",
+        supply.tuned,
+        notes,
+        fingerprint=supply.fingerprint,
+        former_names=supply.former_names,
+    )
 
 
 def fuse(
@@ -159,7 +169,7 @@ def fuse(
     check_excluded(registration.names, exclude)
     check_method_options(settings, resolve(settings, registration.tuned))
     check_registration_options(settings, registration)
-    plan = make_plan(registration.registered.structures, settings, inputs, protocol)
+    plan = make_plan(registration.registered.structures, settings, inputs, protocol, registration.former_names)
     voters = for_plan(registration.voters(settings, exclude=exclude), plan, inputs)
     named = {one.source: one.name for one in plan.of("atlases")}
     used = replace(

@@ -4,8 +4,9 @@
 import argparse
 import sys
 import tempfile
+import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 sys.path[:0] = [str(Path(__file__).resolve().parents[2] / part) for part in ("MultiAtlasFusion", "Testing/Python")]
@@ -16,21 +17,19 @@ import slicer_host  # noqa: F401  It provides the modules that the rest import.
 import numpy as np
 import psutil
 import qt
-import SimpleITK as sitk
 import slicer
 
-from atlasfusion.core.atlas import Atlas
 from atlasfusion.core.box import Box
-from atlasfusion.formats.volumes import from_sitk, read_volume, to_sitk
 from atlasfusion.library.open import open_library
 from atlasfusion.library.write import write_library
 from MultiAtlasFusionLib.Jobs.Packages import packagesFolder
+from scale import CLINICAL, resampled
 from slicer_host import scenes
 from slicer_host.application import Host
 from slicer_host.user import PARTS, User
 
-SIZE = 512, 512, 160
 ATLASES = "Atlas", "Fit"
+HEADER = f"{'':52}{'seconds':>8}{'processor':>10}{'GB more':>9}{'longest freeze, ms':>20}"
 
 
 def main():
@@ -44,15 +43,14 @@ def main():
         library = arguments.library or folder / "library"
         if not library.exists():
             small = open_library(data / "atlases")
-            write_library(library, map(enlarged_atlas, map(small.load, small.names)), small.structures, compress=False)
-        host = Host(folder)
-        sys.excepthook = sys.__excepthook__
-        packagesFolder().mkdir(parents=True)
-        target = enlarged(read_volume(data / "targets" / open_library(data / "targets").names[0]))
+            atlases = (resampled(small.load(name), CLINICAL) for name in small.names)
+            write_library(library, atlases, small.structures, compress=False)
+        host, targets = open_host(folder), open_library(data / "targets")
+        target = resampled(targets.load(targets.names[0]), CLINICAL).image
         scan = scenes.add_dicom_scan(host, target, folder / "dicom")
         user = User(host)
         user.run("Choose...", path=library)
-        print(f"{'':44}{'seconds':>8}{'longest freeze, ms':>20}")
+        print(HEADER)
         run_and_fuse_again(user)
         correct(user, host)
         with timed("Apply, keeping the edits and marks"):
@@ -62,11 +60,18 @@ def main():
         slicers_own_import(user.logic.case)
         for case in user.logic.cases:
             case.remove()
-        corners = scan_corners(target)
+        corners = target.grid.corners_mm() * (-1, -1, 1)
         scan.SetAndObserveTransformNodeID(scenes.bend(corners, np.random.default_rng(0).uniform(-5, 5, (8, 3))).GetID())
         with timed("Apply, under a non-linear transform"):
             user.run("Apply")
         user.leave()
+
+
+def open_host(folder):
+    host = Host(folder)
+    sys.excepthook = sys.__excepthook__
+    packagesFolder().mkdir(parents=True)
+    return host
 
 
 def run_and_fuse_again(user):
@@ -74,7 +79,7 @@ def run_and_fuse_again(user):
         user.run("Apply")
     assert user.logic.case is not None, user.text
     worker = psutil.Process(user.logic.contouring.worker.pid)
-    print(f"{'  the idle worker holds, MB':44}{worker.memory_info().rss / 1e6:8.0f}")
+    print(f"{'  the idle worker holds, MB':52}{worker.memory_info().rss / 1e6:8.0f}")
     user.unfold("Atlases", "Settings")
     user.click_row(ATLASES, list(user.rows(*ATLASES))[-1], tick=True)
     for method in ("Majority voting", "Global weighted voting", "Local weighted voting", "Automatic"):
@@ -171,32 +176,34 @@ def slicers_own_import(case):
 
 
 @contextmanager
-def timed(what):
-    """A freeze is a gap between the beats of a timer on the main thread."""
+def timed(what, *, freezes=True):
+    """Print a line under `HEADER`. A freeze is a gap between the beats of a timer on the main thread."""
+    before, samples, ended = usage(), [], threading.Event()
+
+    def sample():
+        while not ended.wait(0.1):
+            samples.append(usage())
+
+    threading.Thread(target=sample, daemon=True).start()
     beats, timer = [time.perf_counter()], qt.QTimer()
     timer.connect("timeout()", lambda: beats.append(time.perf_counter()))
     timer.start(1)
     yield
     timer.stop()
     beats.append(time.perf_counter())
-    print(f"{what:44}{beats[-1] - beats[0]:8.2f}{1000 * np.diff(beats).max():20.0f}", flush=True)
+    ended.set()
+    processor, memory = np.max([*samples, usage()], axis=0) - before
+    freeze = f"{1000 * np.diff(beats).max():20.0f}" if freezes else ""
+    print(f"{what:52}{beats[-1] - beats[0]:8.2f}{processor:10.2f}{max(memory, 0):9.2f}{freeze}", flush=True)
 
 
-def scan_corners(volume):
-    return volume.grid.corners_mm() * (-1, -1, 1)
-
-
-def enlarged(volume):
-    image = to_sitk(volume)
-    spacing = np.multiply(image.GetSpacing(), image.GetSize()) / SIZE
-    origin = image.TransformContinuousIndexToPhysicalPoint((spacing / image.GetSpacing() / 2 - 0.5).tolist())
-    geometry = {"outputOrigin": origin, "outputSpacing": spacing.tolist(), "outputDirection": image.GetDirection()}
-    return from_sitk(sitk.Resample(image, SIZE, **geometry))
-
-
-def enlarged_atlas(atlas):
-    image = enlarged(atlas.image)
-    return Atlas(atlas.name, image, atlas.labels.on(image.grid))
+def usage():
+    """Return the processor seconds and the resident GB of this process and all its children."""
+    total = np.zeros(2)
+    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(process.cpu_times()[:4]), process.memory_info().rss / 1e9
+    return total
 
 
 if __name__ == "__main__":

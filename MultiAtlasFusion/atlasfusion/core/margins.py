@@ -27,14 +27,20 @@ def reach_of(footprint: np.ndarray) -> Index:
 def dilated(mask: np.ndarray, footprint: np.ndarray) -> np.ndarray:
     """Return a mask dilated by a convex footprint of odd size. Nothing lies beyond the mask's edges.
 
-    Each row of the footprint is one run. The mask is widened to each length of run in turn, and its shifted copies
-    are joined eight voxels at a time.
+    Each row of the footprint is one run. The part of the mask that has voxels is widened to each length of run in
+    turn, and its shifted copies are joined eight voxels at a time.
     """
-    depth, height, width = mask.shape
-    reach_k, reach_j, reach_i = reach_of(footprint)
+    box, result = Box.of_mask(mask), np.zeros(mask.shape, bool)
+    if not box.voxels:
+        return result
+    reach, (depth, height, _) = reach_of(footprint), box.shape
+    grown = box.grown(reach)
+    kept = grown & Box.at(0, mask.shape)
     lengths, firsts = footprint.sum(axis=2), footprint.argmax(axis=2)
-    widened = np.pad(mask, ((0, 0), (0, 0), (reach_i, reach_i)))
-    joined = np.zeros((depth + 2 * reach_k, height + 2 * reach_j, -(-width // 8)), np.uint8)
+    first_column, width = kept.start[2] - grown.start[2], kept.shape[2]
+    widened = np.pad(mask[box.slices], ((0, 0), (0, 0), (2 * reach[2], 2 * reach[2])))
+    widened = widened[..., first_column : first_column + width + 2 * reach[2]]
+    joined = np.zeros((*grown.shape[:2], -(-width // 8)), np.uint8)
     for length in range(1, lengths.max() + 1):
         if length > 1:
             widened = widened[..., :-1] | widened[..., 1:]
@@ -43,8 +49,8 @@ def dilated(mask: np.ndarray, footprint: np.ndarray) -> np.ndarray:
             packed = np.packbits(widened[..., start : start + width], axis=2)
             for k, j in np.argwhere((lengths == length) & (firsts == first)):
                 joined[k : k + depth, j : j + height] |= packed
-    inside = joined[reach_k : reach_k + depth, reach_j : reach_j + height]
-    return np.unpackbits(inside, axis=2, count=width).view(bool)
+    result[kept.slices] = np.unpackbits(joined[kept.slices_in(grown)[:2]], axis=2, count=width).view(bool)
+    return result
 
 
 def eroded(mask: np.ndarray, footprint: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from atlasfusion.fusion.tuned import Tuned, current_tuned
 from atlasfusion.library.generated import check_not_generated
 from atlasfusion.library.in_memory import LibraryInMemory
 from atlasfusion.library.open import Library, open_library
+from atlasfusion.naming.names import is_known, same_structure_key
 from atlasfusion.naming.roles import is_body_outline, is_tumour
 from atlasfusion.patient.plan import ResultPlan
 
@@ -28,7 +30,9 @@ class AtlasSupply:
         self.notes = list(self.library.notes)
         self.fingerprint: str | None = None
         self.tuned: Tuned | None = None
+        self.former_names: dict[str, str] = {}
         if isinstance(self.library, Library):
+            self.former_names = _former_names(self.library)
             self.fingerprint = fingerprint = self.library.fingerprint()
             if use_tuned:
                 self.tuned, notes = current_tuned(self.library.folder, lambda: fingerprint)
@@ -44,6 +48,21 @@ class AtlasSupply:
         if hounsfield:
             check_not_generated(atlas, scan)
         return replace(atlas, labels=without_outlines(atlas.labels))
+
+
+def _former_names(library: Library) -> dict[str, str]:
+    """Return the known name of each structure that was renamed to an unknown one. Part of a merged one is not it."""
+    in_use = {same_structure_key(structure.name) for structure in library.structures}
+    meanings: dict[str, dict[str, str]] = defaultdict(dict)
+    for alias in library.vocabulary.aliases:
+        if alias.name and not alias.atlas and is_known(alias.alias) and not is_known(alias.name):
+            meanings[alias.name][same_structure_key(alias.alias)] = alias.alias
+    return {
+        name: former
+        for name, known in meanings.items()
+        for key, former in known.items()
+        if len(known) == 1 and key not in in_use and name not in library.roster.merged
+    }
 
 
 def for_plan(voters: Registered, plan: ResultPlan, inputs: PatientInputs) -> Registered:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
 
@@ -51,6 +51,7 @@ class Catalogue:
         mistakes: Mistakes,
         *,
         standard_names: bool,
+        former_names: Mapping[str, str],
     ) -> None:
         listed = {same_structure_key(entry.name) for entry in protocol.structures}
         self._exported_as = {
@@ -58,7 +59,13 @@ class Catalogue:
             for entry in protocol.structures
             if entry.export_as and (key := same_structure_key(entry.export_as)) not in listed
         }
-        own = (labels.structures for labels in (inputs.existing, inputs.prior and inputs.prior.labels) if labels)
+        own = [labels.structures for labels in (inputs.existing, inputs.prior and inputs.prior.labels) if labels]
+        own_keys = {same_structure_key(one.name) for one in chain(*own)}
+        self._renamed = {
+            key: same_structure_key(name)
+            for name, former in former_names.items()
+            if (key := same_structure_key(former)) in own_keys
+        }
         self._outlines = {same_structure_key(one.name) for one in chain(library, *own) if is_body_outline(one)}
         self._among = "the library" if inputs.existing is inputs.prior is None else "the library or the patient's own"
         self._hold([Planned("outline" if is_body_outline(one) else "atlases", one.name, one) for one in library])
@@ -88,6 +95,7 @@ class Catalogue:
     def _meaning(self, name: str) -> str:
         key = same_structure_key(name)
         key = self._exported_as.get(key, key)
+        key = self._renamed.get(key, key)
         return "External" if key in self._outlines or is_outline_name(key) else key
 
     def _hold(self, structures: list[Planned]) -> None:

@@ -55,15 +55,21 @@ class ResultPlan:
 
 
 def make_plan(
-    library: Sequence[Structure], settings: Settings, inputs: PatientInputs, protocol: Protocol | None
+    library: Sequence[Structure],
+    settings: Settings,
+    inputs: PatientInputs,
+    protocol: Protocol | None,
+    former_names: Mapping[str, str] | None = None,
 ) -> ResultPlan:
-    """Settle what a run will give, from a library's structures.
+    """Settle what a run will give, from a library's structures and the known names that some of them once had.
 
     Raises:
         InputError: A name means no structure, two structures would share a name, or nothing is left to export.
     """
     mistakes, protocol = Mistakes(), protocol or Protocol()
-    catalogue = Catalogue(library, inputs, protocol, mistakes, standard_names=settings.standard_names)
+    catalogue = Catalogue(
+        library, inputs, protocol, mistakes, standard_names=settings.standard_names, former_names=former_names or {}
+    )
     own = {same_structure_key(one.name): one.name for one in catalogue.structures if one.origin in _OWN}
     not_applied = {own[key]: rule for rule in protocol.derived if (key := same_structure_key(rule.name)) in own}
     rules = [rule for rule in protocol.derived if same_structure_key(rule.name) not in own]

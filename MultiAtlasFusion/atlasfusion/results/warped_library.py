@@ -56,6 +56,7 @@ class Registration:
     `kind` is "deformable", "affine", or "given" for atlases that were aligned elsewhere.
     `fingerprint` is the library's, `excluded` names its atlases that were not registered, and `mirrors_tried` says
     whether mirror images were, even if none was then found fit to vote. `carried` holds the contours of `inputs.prior`.
+    `former_names` has the known name of each structure that the library has renamed to an unknown one.
     """
 
     scan: Volume
@@ -70,6 +71,7 @@ class Registration:
     excluded: tuple[str, ...] = ()
     mirrors_tried: bool = False
     carried: Carried | None = None
+    former_names: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
@@ -152,6 +154,7 @@ class Registration:
             "library": self.fingerprint,
             "excluded": self.excluded,
             "mirrors_tried": self.mirrors_tried,
+            "former_names": self.former_names,
         }
 
     def _write(self, atlas: WarpedAtlas, root: Path) -> None:
@@ -233,10 +236,11 @@ def _parse(
     about = {
         "kind": record["registration"],
         "notes": tuple(record["notes"]),
-        # Release 0.1.0 did not store these three.
+        # Earlier releases did not store the rest.
         "fingerprint": record.get("library"),
         "excluded": tuple(record.get("excluded", ())),
         "mirrors_tried": record.get("mirrors_tried", any(fit.mirrored for fit, _, _ in entries)),
+        "former_names": record.get("former_names", {}),
     }
     return record["target"], entries, left_out, about
 

@@ -84,6 +84,19 @@ def test_one_rtstruct_holds_the_physicians_gtv_and_what_the_protocol_asks_for(co
     assert (stored["protocol"], stored["absent"]) == ("Phantom neck (example)", ["LN_Neck_IV_R"])
 
 
+def test_an_existing_structure_replaces_one_that_the_library_has_renamed_but_not_a_merged_one(coarse_phantom, here):
+    library = shutil.copytree(coarse_phantom.atlases, here / "library")
+    atlasfusion.rename_structure(library, III, "Mitte")
+    atlasfusion.rename_structure(library, "LN_Neck_IIA_L", "Oben")
+    atlasfusion.rename_structure(library, "LN_Neck_IIB_L", "Oben")
+    atlasfusion.register("ct.nrrd", library).save("warped")
+    own = CASE.labels.only([III, "LN_Neck_IIA_L"])
+    protocol = atlasfusion.Protocol(derived=(DerivedVolume("CTV", ["Mitte"]),))
+    found = atlasfusion.fuse(("ct.nrrd", "warped"), existing=own, protocol=protocol).segmentation.by_name
+    assert {III, "LN_Neck_IIA_L", "Oben", "Mitte"} - set(found) == {"Mitte"}
+    assert dice(found["CTV"], own.by_name[III]) == 1
+
+
 def test_another_patients_structures_are_refused_even_in_the_same_frame(coarse_phantom, here, no_work, capsys):
     write_dicom_series(CASE.image, here / "ct", FrameOfReferenceUID="1.2.3")
     write_dicom_series(CASE.image, here / "other", FrameOfReferenceUID="1.2.3", PatientID="B7723")

@@ -131,8 +131,8 @@ def on_screen():
     return [node for node in slicer.util.getNodesByClass("vtkMRMLSegmentationNode") if node.GetDisplayVisibility()]
 
 
-def paint(editor, node, name, scan, box, *, erase=False):
-    """Apply a block-shaped brush stroke through Segment Editor's own logic."""
+def paint(editor, node, name, scan, box, *, erase=False, mask=True):
+    """Apply a brush stroke through Segment Editor's own logic: the whole box, or a mask that covers it."""
     editor.SetSegmentationNode(node)
     editor.SetSourceVolumeNode(scan)
     editor.SetCurrentSegmentID(segment_id(node, name))
@@ -143,7 +143,7 @@ def paint(editor, node, name, scan, box, *, erase=False):
     brush.SetImageToWorldMatrix(ijk_to_ras)
     brush.SetExtent([end for axis in (2, 1, 0) for end in (box.start[axis], box.stop[axis] - 1)])
     brush.AllocateScalars(vtk.VTK_UNSIGNED_CHAR, 1)
-    brush.GetPointData().GetScalars().Fill(1)
+    vtk_to_numpy(brush.GetPointData().GetScalars()).reshape(box.shape)[:] = mask
     mode = editor.ModificationModeRemove if erase else editor.ModificationModeAdd
     editor.ModifySegmentByLabelmap(node, segment_id(node, name), brush, mode, False, False)
 

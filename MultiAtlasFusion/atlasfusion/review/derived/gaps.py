@@ -1,4 +1,8 @@
-"""Gaps between the slices of a volume."""
+"""Gaps between the slices of a volume.
+
+This is stricter than the library's check for skipped slices: an atlas may hold two separate nodes under one name, but
+a target volume with an empty slice between two parts leaves tissue untreated.
+"""
 
 from collections.abc import Sequence
 
