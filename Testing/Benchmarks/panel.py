@@ -181,7 +181,7 @@ def timed(what, *, freezes=True):
     before, samples, ended = usage(), [], threading.Event()
 
     def sample():
-        while not ended.wait(0.1):
+        while not ended.wait(0.2):
             samples.append(usage())
 
     threading.Thread(target=sample, daemon=True).start()

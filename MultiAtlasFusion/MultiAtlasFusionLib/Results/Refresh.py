@@ -88,7 +88,7 @@ class Refresher:
         entries = yield from background(_measured, record, made, image)
         _store(case, entries, image.grid, scan.fingerprint, _lacking(made))
         contours = Segmentation(image.grid, tuple(made.segments.values()))
-        yield from _show(case, contours, record)
+        yield from _show(case, contours, {one.name: one.digest for one in entries.values()}, record)
         return Atlas(case.node.GetName(), image, contours)
 
     def _scanNow(self) -> Steps[_Scan]:
@@ -227,11 +227,11 @@ def _unchecked(record: Record, segmentId: str) -> Entry:
     return replace(record.entries[segmentId], checks=())
 
 
-def _show(case: Case, contours: Segmentation, before: Record) -> Steps[None]:
+def _show(case: Case, contours: Segmentation, digests: Mapping[str, str], before: Record) -> Steps[None]:
     used, digest = contours.only(entry.name for entry in case.entries.values() if not entry.absent), case.digest
     shown = {node.GetAttribute(_SHOWS) or digestOfAll(before.entries.values()) for node in case.labelmaps}
     if shown != {digest} or not before.measuredOn(contours.grid):
-        yield from updateLabelmaps(case.node, used)
+        yield from updateLabelmaps(case.node, used, digests)
         for node in case.labelmaps:
             node.SetAttribute(_SHOWS, digest)
     if shown != {digest} or case.table is None:

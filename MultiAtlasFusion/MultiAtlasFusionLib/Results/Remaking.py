@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from atlasfusion.core.segmentation import Segment, Segmentation
 from atlasfusion.errors import InputError
 from atlasfusion.review.derived.barriers import Tissues
-from atlasfusion.review.derived.evaluate import derive, is_pattern, matching
+from atlasfusion.review.derived.evaluate import derived_segment, is_pattern, matching
 from atlasfusion.review.derived.rule import DerivedVolume
 from MultiAtlasFusionLib.Results.Record import Entry, digestOf
 from MultiAtlasFusionLib.Results.Stamp import Stamp
@@ -68,7 +68,7 @@ class Remaking:
         with suppress(InputError):
             rule = replace(rule.renamed(names), name=self.segments[segmentId].name)
             if sources != stamp.sources and self._untouched(segmentId, stamp):
-                made = derive(rule, self.contours, self.tissues, absent=self.absent)[0]
+                made = derived_segment(rule, self.contours, self.tissues, absent=self.absent)
         self._settle(segmentId, stamp, sources, made, self.segments[segmentId].name)
         roiType = made.structure.roi_type if made else self.entries[segmentId].roiType
         self.entries[segmentId] = replace(self.entries[segmentId], rule=rule, roiType=roiType)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import slicer
@@ -16,25 +17,32 @@ from MultiAtlasFusionLib.Scene.Volumes import DERIVED, addVolume, writeVolume
 
 LABELMAP_ROLE = "MultiAtlasFusionLabelmap"
 COLORS_ROLE = "MultiAtlasFusionColors"
+# Each overlapping volume takes a labelmap as large as the scan, so only those that have changed are made again.
+_LAYER_DIGEST = "MultiAtlasFusion.Layer"
 # A colour table has a row for every number up to its largest. Beyond this, a value is kept but has no name there.
 LARGEST_NAMED_VALUE = 100_000
 
 
-def updateLabelmaps(owner: slicer.vtkMRMLSegmentationNode, segmentation: Segmentation) -> Steps[None]:
-    """Make the labelmaps that `owner` refers to show `segmentation`."""
-    arrays = yield from background(lambda: [_labelmap(layer) for layer in segmentation.layers()])
-    nodes = references(owner, LABELMAP_ROLE)
-    removeNodes(nodes[len(arrays) :])
-    for index, array in enumerate(arrays):
-        volume = Volume(array, segmentation.grid)
-        if index < len(nodes):
-            node = nodes[index]
+def updateLabelmaps(
+    owner: slicer.vtkMRMLSegmentationNode, segmentation: Segmentation, digests: Mapping[str, str]
+) -> Steps[None]:
+    """Make the labelmaps that `owner` refers to show `segmentation`, whose segments have `digests`, by name."""
+    layers, grid = (yield from background(segmentation.layers)), segmentation.grid
+    removeNodes(references(owner, LABELMAP_ROLE)[len(layers) :])
+    for index, layer in enumerate(layers):
+        contents = grid.shape, grid.affine.tolist(), [(one.value, digests[one.name]) for one in layer.structures]
+        digest = hashlib.sha256(repr(contents).encode()).hexdigest()[:16]
+        if (node := _nthLabelmap(owner, index)) is not None and node.GetAttribute(_LAYER_DIGEST) == digest:
+            continue
+        volume = Volume((yield from background(_labelmap, layer)), grid)
+        if (node := _nthLabelmap(owner, index)) is not None:
             writeVolume(node, volume)
         else:
             node = addVolume(volume, f"{owner.GetName()} labelmap", "vtkMRMLLabelMapVolumeNode")
             node.SetAttribute(DERIVED, "true")
             owner.AddNodeReferenceID(LABELMAP_ROLE, node.GetID())
             fileBeside(node, owner)
+        node.SetAttribute(_LAYER_DIGEST, digest)
 
 
 def updateAppearance(owner: slicer.vtkMRMLSegmentationNode, structures: Sequence[Structure]) -> None:
@@ -43,6 +51,10 @@ def updateAppearance(owner: slicer.vtkMRMLSegmentationNode, structures: Sequence
     for node in references(owner, LABELMAP_ROLE):
         node.SetAndObserveTransformNodeID(owner.GetTransformNodeID())
         node.GetDisplayNode().SetAndObserveColorNodeID(colors.GetID())
+
+
+def _nthLabelmap(owner: slicer.vtkMRMLSegmentationNode, index: int) -> slicer.vtkMRMLLabelMapVolumeNode | None:
+    return next(iter(references(owner, LABELMAP_ROLE)[index:]), None)
 
 
 def _labelmap(layer: Segmentation) -> np.ndarray:

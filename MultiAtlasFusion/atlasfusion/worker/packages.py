@@ -22,8 +22,7 @@ ENGINE_NEEDS = (
     "SimpleITK",
     "pydicom",
     "highdicom",
-    "libjpeg",
-    "openjpeg",
+    "imagecodecs",
     "rle",
     "pynetdicom",
 )

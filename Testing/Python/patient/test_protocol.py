@@ -100,7 +100,7 @@ def test_the_example_suits_the_phantom_and_says_what_it_is():
 
 
 def test_the_manuals_protocol_suits_the_phantom(read):
-    page = (EXAMPLE.parents[2] / "docs" / "protocols.md").read_text(encoding="utf-8")
+    page = (EXAMPLE.parents[2] / "docs" / "target-volumes.md").read_text(encoding="utf-8")
     protocol = read(page.split("```toml")[1].split("```")[0])
     make_plan(STRUCTURES, Settings(), NO_INPUTS, protocol)
     assert (len(protocol.structures), len(protocol.derived)) == (2, 1)

@@ -13,7 +13,8 @@ from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.measure.statistics import Statistics
 from atlasfusion.review.assessment import Assessment
-from atlasfusion.review.derived.evaluate import checked_rule, derive, derive_all
+from atlasfusion.review.derived.barriers import Tissues
+from atlasfusion.review.derived.evaluate import checked_rule, derive, derive_all, derived_segment
 from atlasfusion.review.derived.gaps import gap_slices
 from atlasfusion.review.derived.rule import DerivedVolume
 from shapes import block, centres_mm, nothing
@@ -25,7 +26,8 @@ LEVELS = block((1, 5, 5), (2, 3, 3), "II", 3), block((3, 5, 5), (2, 3, 4), "III"
 
 def merge_levels(segmentation, names, *, name, margin_mm=0.0, image=None):
     rule = checked_rule(DerivedVolume(name, names, margin_mm), segmentation)
-    return derive(rule, segmentation, image or Volume(np.zeros(GRID.shape, np.int16), segmentation.grid))[0]
+    tissues = Tissues(image or Volume(np.zeros(GRID.shape, np.int16), segmentation.grid))
+    return derived_segment(rule, segmentation, tissues)
 
 
 def test_without_a_margin_the_volume_is_the_union_under_a_free_value():
@@ -86,7 +88,7 @@ def neck():
 
 def made(*segments, image=None, absent=(), **rule):
     rule = DerivedVolume(**{"name": "CTVn_L", "union": BOTH} | rule)
-    segment, assessment = derive(rule, Segmentation(NECK, segments), image or neck(), absent=absent)
+    segment, assessment = derive(rule, Segmentation(NECK, segments), Tissues(image or neck()), absent=absent)
     return segment, {flag.kind: flag.text for flag in assessment.flags}
 
 

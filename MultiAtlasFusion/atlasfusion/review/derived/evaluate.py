@@ -31,27 +31,20 @@ _PRIMARY_TUMOUR = re.compile(r"gtv[ _-]?(p|t(?!ot))", re.IGNORECASE)
 _IN_NO_TARGET = Flag("tumour_outside", "Lies in none of the target volumes.")
 
 
-def derive(
-    rule: DerivedVolume,
-    segmentation: Segmentation,
-    image: Volume | Tissues,
-    *,
-    assessments: Iterable[Assessment] = (),
-    absent: Collection[str] = (),
-) -> tuple[Segment, Assessment]:
-    """Return the volume that a rule gives, with its statistics and flags.
+def derived_segment(
+    rule: DerivedVolume, segmentation: Segmentation, tissues: Tissues, *, absent: Collection[str] = ()
+) -> Segment:
+    """Return the volume that a rule gives.
 
     A margin adds every voxel whose centre is within that distance of a part's, unless a barrier holds it or cuts it
-    off. A source that is missing or empty is flagged.
+    off.
 
     Args:
         rule: The rule, with exact names, as `checked_rule` gives them.
         segmentation: The structures as they are now. One with the rule's own name is the volume's earlier version.
-        image: The scan, on the segmentation's grid. Several rules can share one `Tissues`.
-        assessments: Those of the parts, whose flags the volume inherits.
-        absent: The structures that are absent or not treated. They are left out, with no flag.
+        tissues: Those of the scan, on the segmentation's grid. Several rules can share them.
+        absent: The structures that are absent or not treated. They are left out.
     """
-    tissues = image if isinstance(image, Tissues) else Tissues(image)
     others = _others(rule, segmentation, absent)
     union, tumours = others.only(rule.union), others.only(matching(rule.tumours, others.by_name))
     structure = _structure(rule, segmentation, [*union.structures, *tumours.structures])
@@ -61,9 +54,22 @@ def derive(
     ]
     box = Box.around(piece.box for piece in pieces)
     mask = (pieces[0].mask_in(box) | pieces[1].mask_in(box)) & (others.only(rule.subtract).labelmap(box) == 0)
-    segment = Segment.from_mask(structure, mask, box)
+    return Segment.from_mask(structure, mask, box)
 
-    inherited = [one for one in assessments if one.name in {*union.by_name, *tumours.by_name}]
+
+def derive(
+    rule: DerivedVolume,
+    segmentation: Segmentation,
+    tissues: Tissues,
+    *,
+    assessments: Iterable[Assessment] = (),
+    absent: Collection[str] = (),
+) -> tuple[Segment, Assessment]:
+    """Return `derived_segment` with its statistics, its own flags, and those that its parts have in `assessments`."""
+    segment = derived_segment(rule, segmentation, tissues, absent=absent)
+    others = _others(rule, segmentation, absent).by_name
+    parts = {*rule.union, *matching(rule.tumours, others)} & set(others)
+    inherited = [one for one in assessments if one.name in parts]
     flags = [*volume_flags(segment, rule, segmentation, tissues, absent=absent)]
     flags += [
         replace(flag, text=f"{one.name}: {flag.text}")
@@ -71,7 +77,7 @@ def derive(
         for flag in one.flags
         if flag != _IN_NO_TARGET
     ]
-    assessment = Assessment(rule.name, structure.value, measure_segment(segment, tissues.image), doubt=0.0)
+    assessment = Assessment(rule.name, segment.structure.value, measure_segment(segment, tissues.image), doubt=0.0)
     if inherited:
         worst = max(inherited, key=lambda one: one.doubt)
         assessment = replace(
@@ -88,13 +94,13 @@ def volume_flags(
     volume: Segment,
     rule: DerivedVolume,
     segmentation: Segmentation,
-    image: Volume | Tissues,
+    tissues: Tissues,
     *,
     absent: Collection[str] = (),
 ) -> tuple[Flag, ...]:
-    """Return the flags of a derived volume as it is now, edited or not. The other arguments are those of `derive`."""
+    """Return the flags of a derived volume as it is now, edited or not. A missing or empty source is among them."""
     others = _others(rule, segmentation, absent)
-    flags = [*_source_flags(rule, others, absent, image if isinstance(image, Tissues) else Tissues(image))]
+    flags = [*_source_flags(rule, others, absent, tissues)]
     if not volume.box.voxels:
         flags.append(Flag("empty", "Empty: nothing is left of it."))
     return (*flags, *coverage_flags(volume, rule, others))

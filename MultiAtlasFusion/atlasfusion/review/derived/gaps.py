@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from atlasfusion.core.grid import Grid
-from atlasfusion.core.margins import dilated, disc, eroded
+from atlasfusion.core.margins import disc, eroded
+from atlasfusion.core.morphology import dilate
 from atlasfusion.core.segmentation import Segment, Segmentation
 
 # A part of a slice is a gap if the volume lies above and below it, no further apart than this.
@@ -28,12 +29,20 @@ def gap_slices(segment: Segment, grid: Grid, *, meant: Sequence[Segment] = ()) -
     (segment,) = Segmentation(grid, (segment,)).on(canonical).segments
     if not segment.box.voxels:
         return ()
-    mask, reach = segment.mask, canonical.voxels_in(_TALLEST_MM / 2)[0]
-    column = np.ones((2 * reach + 1, 1, 1), bool)
-    closed = eroded(dilated(np.pad(mask, ((reach, reach), (0, 0), (0, 0))), column), column)[reach:-reach]
-    filled = mask | (Segmentation(grid, tuple(meant)).on(canonical).labelmap(segment.box) > 0)
-    wide = eroded(np.pad(closed & ~filled, ((0, 0), (1, 1), (1, 1))), disc(canonical, _NARROWEST_RADIUS_MM))
-    skipped = np.flatnonzero(wide.any(axis=(1, 2)) | ~filled.any(axis=(1, 2))) + segment.box.start[0]
+    filled = segment.mask | (Segmentation(grid, tuple(meant)).on(canonical).labelmap(segment.box) > 0)
+    notches = _closed(segment.mask, canonical.voxels_in(_TALLEST_MM / 2)[0]) & ~filled
+    footprint, is_skipped = disc(canonical, _NARROWEST_RADIUS_MM), ~filled.any(axis=(1, 2))
+    for k, notch in enumerate(notches):
+        if np.count_nonzero(notch) >= np.count_nonzero(footprint):
+            is_skipped[k] |= eroded(np.pad(notch, 1)[None], footprint).any()
+    skipped = np.flatnonzero(is_skipped) + segment.box.start[0]
     mapping = np.rint(canonical.index_map(grid))
     axial = np.abs(mapping[:3, 0]).argmax()
     return tuple(sorted(int(k * mapping[axial, 0] + mapping[axial, 3]) for k in skipped))
+
+
+def _closed(mask: np.ndarray, reach: int) -> np.ndarray:
+    """Return a mask closed along its first axis, which is done on eight voxels at a time."""
+    packed = np.pad(np.packbits(mask, axis=2), ((reach, reach), (0, 0), (0, 0)))
+    closed = ~dilate(~dilate(packed, (reach, 0, 0)), (reach, 0, 0))
+    return np.unpackbits(closed[reach:-reach], axis=2, count=mask.shape[2]).view(bool)
