@@ -6,6 +6,7 @@ from collections.abc import Collection
 
 from slicer.i18n import tr as _
 
+from atlasfusion.review.derived.evaluate import with_names
 from atlasfusion.review.derived.rule import DerivedVolume
 from MultiAtlasFusionLib.Results.Case import Case
 from MultiAtlasFusionLib.Results.Record import Entry
@@ -130,7 +131,10 @@ def caveats(case: Case, chosen: Collection[str]) -> str:
         _("Deleted: {names}."): [entry for entry in case.deleted.values() if not entry.absent],
     }
     lines = [text.format(names=_some([one.name for one in found], ", ")) for text, found in kinds.items() if found]
-    found = [f"{one.name}: {flag.text}" for one in entries for flag in one.checks if flag.kind not in _UNLISTED]
+    # Whoever marked a structure has seen the run's flags on it.
+    flagged = [(one.name, flag) for one in entries for flag in one.checks]
+    flagged += [(one.name, flag) for one in entries if not one.done for flag in one.flags if flag not in one.checks]
+    found = [flag.text for flag in with_names(flagged) if flag.kind not in _UNLISTED]
     return "\n".join(filter(None, (*lines, _some(found, "\n"), lacking(case))))
 
 

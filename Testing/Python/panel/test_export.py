@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pydicom
 import pytest
@@ -7,6 +9,7 @@ from pynetdicom import AE, evt
 
 from atlasfusion.formats.labels import read_labels
 from atlasfusion.formats.volumes import read_volume
+from atlasfusion.review.assessment import Flag
 from slicer_host import scenes
 
 LEVEL = "LN_Neck_III_L"
@@ -39,6 +42,16 @@ def test_nothing_is_warned_of_once_all_is_reviewed_and_the_report_says_who(user,
     user.run("Export...", path=tmp_path / "case.html")
     assert host.opened == [tmp_path / "case.html"]
     assert "Reviewer &lt;A&gt;, 20" in host.opened[0].read_text(encoding="utf-8")
+
+
+def test_the_runs_flags_are_warned_of_until_the_structure_is_reviewed(user, case):
+    first, second = list(case.entries.items())[:2]
+    for segment_id, entry in (first, second):
+        case.setEntry(segment_id, now=replace(entry.now, flags=(Flag("other_patient", "Matches poorly."),)))
+    said = user.run("Export...", answer="Export anyway", path="")
+    assert f"\n{first[1].name}, {second[1].name}: Matches poorly." in said
+    user.logic.setReviewer(case, first[0], "Reviewer")
+    assert f"\n{second[1].name}: Matches poorly." in user.run("Export...", answer="Export anyway", path="")
 
 
 def test_a_file_is_not_replaced_unasked_when_its_ending_was_not_typed(user, case, tmp_path):

@@ -12,7 +12,7 @@ from atlasfusion.core.segmentation import Segment, Segmentation, Structure
 from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.measure.statistics import Statistics
-from atlasfusion.review.assessment import Assessment
+from atlasfusion.review.assessment import Assessment, Flag
 from atlasfusion.review.derived.barriers import Tissues
 from atlasfusion.review.derived.evaluate import checked_rule, derive, derive_all, derived_segment
 from atlasfusion.review.derived.gaps import gap_slices
@@ -144,6 +144,12 @@ def test_a_node_that_no_target_volume_touches_is_flagged_until_one_does():
     assert [len(one.flags) for one in found[1]] == [0, 0, 1, 0]
     found = derive_all([DerivedVolume("CTVn_R", tumours=["GTVn_R"])], found[0], neck(), found[1])
     assert not any(one.flags for one in found[1])
+
+
+def test_a_flag_that_several_parts_have_is_said_once():
+    assessments = [Assessment(name, 1, Statistics(), flags=(Flag("metal", "Metal."),)) for name in BOTH]
+    found = derive_all([DerivedVolume("CTVn_L", BOTH)], Segmentation(NECK, (II, III)), neck(), assessments)
+    assert found[1][-1].flags == (Flag("metal", f"{II.name}, {III.name}: Metal."),)
 
 
 @pytest.mark.parametrize("flipped", [False, True])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
@@ -71,12 +72,7 @@ def derive(
     parts = {*rule.union, *matching(rule.tumours, others)} & set(others)
     inherited = [one for one in assessments if one.name in parts]
     flags = [*volume_flags(segment, rule, segmentation, tissues, absent=absent)]
-    flags += [
-        replace(flag, text=f"{one.name}: {flag.text}")
-        for one in inherited
-        for flag in one.flags
-        if flag != _IN_NO_TARGET
-    ]
+    flags += with_names((one.name, flag) for one in inherited for flag in one.flags if flag != _IN_NO_TARGET)
     assessment = Assessment(rule.name, segment.structure.value, measure_segment(segment, tissues.image), doubt=0.0)
     if inherited:
         worst = max(inherited, key=lambda one: one.doubt)
@@ -88,6 +84,14 @@ def derive(
             voters=worst.voters,
         )
     return segment, replace(assessment, flags=tuple(flags), origin="derived")
+
+
+def with_names(flagged: Iterable[tuple[str, Flag]]) -> list[Flag]:
+    """Return each distinct flag once, with the names of the structures that have it in front."""
+    names = defaultdict(list)
+    for name, flag in flagged:
+        names[flag].append(name)
+    return [replace(flag, text=f"{', '.join(own)}: {flag.text}") for flag, own in names.items()]
 
 
 def volume_flags(
