@@ -25,16 +25,14 @@ _SHARED = stat.S_ISGID | stat.S_IWGRP
 
 
 @contextmanager
-def new_file(path: Path | str, *, overwrite: bool) -> Iterator[Path]:
-    """Yield a temporary path with the same file name, which becomes `path` if the block succeeds.
+def new_file(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
+    """Yield a temporary path with the same file name, which replaces `path` if the block succeeds.
 
     This is for files that we name, such as a library's. For a path that the user names, use `guard.result_file`.
     """
-    path = Path(path)
-    check_new_file(path, overwrite=overwrite)
+    check_new_file(path, overwrite=True)
     with _staging_folder(path.parent) as draft:
         yield draft / path.name
-        check_new_file(path, overwrite=overwrite)
         _finish(draft / path.name, path)
         (draft / path.name).replace(path)
 
@@ -113,11 +111,6 @@ def tidy(folder: Path) -> None:
             _remove_if_empty(staging)
 
 
-def staging_prefix(pid: int) -> str:
-    """Return how the names of a process's staging folders begin."""
-    return f"{_STAGING}{pid}-"
-
-
 def check_new_file(path: Path, *, overwrite: bool) -> None:
     """Refuse a place where no file can be written, and a file that exists unless it may be replaced."""
     if path.is_dir():
@@ -140,7 +133,7 @@ def check_writable(path: Path) -> None:
     """Refuse a file whose folder, or the nearest that exists above it, may not be written in."""
     parent = next(folder for folder in path.absolute().parents if folder.exists())
     # Only trying tells: on Windows and on network shares, `os.access` knows nothing of the rules.
-    probe = parent / f"{staging_prefix(os.getpid())}{secrets.token_hex(4)}"
+    probe = _staging_path(parent)
     try:
         probe.mkdir()
     except OSError as error:
@@ -159,7 +152,7 @@ def _staging_folder(parent: Path) -> Iterator[Path]:
     tidy(parent)
     with _made(parent), ExitStack() as stack:
         while True:
-            staging = parent / f"{staging_prefix(os.getpid())}{secrets.token_hex(4)}"
+            staging = _staging_path(parent)
             stack.callback(_remove_if_empty, staging)
             # Not `mkdtemp`: on Windows, mode 0o700 gives every file inside an owner-only ACL, which moves with it.
             staging.mkdir(0o777 if sys.platform == "win32" else 0o700)
@@ -171,6 +164,10 @@ def _staging_folder(parent: Path) -> Iterator[Path]:
         (staging / _DRAFT).mkdir()
         _share(staging / _DRAFT, parent)
         yield staging / _DRAFT
+
+
+def _staging_path(parent: Path) -> Path:
+    return parent / f"{_STAGING}{os.getpid()}-{secrets.token_hex(4)}"
 
 
 def _exchange(draft: Path, going: list[Path], folder: Path) -> None:

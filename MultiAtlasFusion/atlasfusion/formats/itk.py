@@ -11,19 +11,16 @@ from numpy.typing import ArrayLike
 from atlasfusion.core.grid import Grid
 from atlasfusion.core.notes import Notify
 from atlasfusion.errors import InputError
-from atlasfusion.formats.checks import check_size, checked_grid, unreadable
+from atlasfusion.formats.checks import NO_ORIENTATION, check_size, checked_grid, unreadable
 from atlasfusion.formats.checksums import ends_with_checksum_of, unpacked_size_and_crc
 from atlasfusion.formats.filenames import split_ending
 from atlasfusion.formats.itk_paths import opening
-from atlasfusion.formats.orientation import NO_ORIENTATION
 from atlasfusion.formats.text_headers import read_text_header
 
 # The key under which ITK keeps the DICOM attribute. NRRD and MetaImage headers hold it; NIfTI has no place for it.
 MODALITY_KEY = "0008|0060"
 # Teem, MetaImage and dcm2niix each have their own.
 _MODALITY_KEYS = (MODALITY_KEY, "modality", "Modality", "DICOM_0008_0060_Modality")
-# The cosine between axes beyond which a grid counts as sheared. To square it up moves a voxel 0.25 mm in 500 mm.
-_SHEAR = 1e-3
 _IMAGE_IO = {".n": "NrrdImageIO", ".m": "MetaImageIO", ".g": "GiplImageIO"}
 _GIPL_HEADER_BYTES = 256
 _LINE_END_BYTES = 2
@@ -125,11 +122,6 @@ def _placed(image: sitk.Image, grid: Grid) -> sitk.Image:
     image.SetOrigin(grid.affine[:3, 3].tolist())
     image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm)[:, ::-1].ravel().tolist())
     return image
-
-
-def is_sheared(grid: Grid) -> bool:
-    directions = grid.affine[:3, :3] / grid.spacing_mm
-    return bool(np.abs(directions.T @ directions - np.eye(3)).max() > _SHEAR)
 
 
 class _Voxels:

@@ -12,9 +12,9 @@ from atlasfusion.core.segmentation import Segmentation, Structure
 from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.formats import labelmaps, nifti, seg_nrrd, skipping, volumes
+from atlasfusion.formats.checks import NO_POSITION
 from atlasfusion.formats.filenames import is_volume_file
 from atlasfusion.formats.label_tables import read_label_table, table_beside
-from atlasfusion.formats.orientation import NO_POSITION
 
 
 def read_labels(

@@ -24,10 +24,16 @@ from atlasfusion.core.segmentation import Structure
 from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.formats import colors
-from atlasfusion.formats.checks import check_is_3d, check_size, checked_grid, spans_a_volume, unreadable
-from atlasfusion.formats.itk import is_sheared
+from atlasfusion.formats.checks import (
+    NO_POSITION,
+    check_is_3d,
+    check_size,
+    checked_grid,
+    is_sheared,
+    spans_a_volume,
+    unreadable,
+)
 from atlasfusion.formats.numbering import made_distinct
-from atlasfusion.formats.orientation import NO_POSITION
 
 # For each size of header, where its fields lie and how they are packed (nifti1.h and nifti2.h).
 _LAYOUTS = {

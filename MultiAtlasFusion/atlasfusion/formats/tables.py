@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from atlasfusion.errors import InputError
-from atlasfusion.formats.atomic import new_file
 
 LARGEST_TABLE_BYTES = 4 * 2**20
 _DELIMITERS = ",;\t|"
@@ -59,11 +58,10 @@ def append_csv(
     *,
     required: Collection[str],
 ) -> None:
-    """Add rows to a user's table in its own delimiter and column order, keeping all else that it holds."""
+    """Add rows to a user's table in its own delimiter and column order, keeping all else. Not atomic by itself."""
     delimiter, header, _ = _parse(path, columns, required)
     added = _rendered(([row.get(column or "") for column in header] for row in rows), delimiter)
-    with new_file(path, overwrite=True) as temporary:
-        _write_text(temporary, read_text(path).rstrip("\n") + "\n" + added)
+    _write_text(path, read_text(path).rstrip("\n") + "\n" + added)
 
 
 def _rendered(rows: Iterable[Sequence[object]], delimiter: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from atlasfusion.core.notes import Note
 from atlasfusion.errors import InputError
-from atlasfusion.formats.orientation import NO_ORIENTATION, NO_POSITION
+from atlasfusion.formats.checks import NO_ORIENTATION, NO_POSITION
 
 _MM_IN_UNIT = {
     **dict.fromkeys(("", "?", "mm", "millimeter", "millimetre", "unknown", "pixel"), 1.0),

@@ -11,7 +11,6 @@ from pathlib import Path
 from atlasfusion.core.segmentation import Structure
 from atlasfusion.errors import InputError
 from atlasfusion.formats.filenames import visible_entries
-from atlasfusion.library.coverage import matches
 from atlasfusion.library.open import Library
 from atlasfusion.library.roster import Roster
 from atlasfusion.library.storing import Store, changing
@@ -149,7 +148,7 @@ def _store(store: Store, roster: Roster) -> None:
 def _spellings(library: Library) -> dict[Structure, dict[str, list[str]]]:
     """Return, for each structure, the atlases that have it and their own names for it."""
     found: dict[Structure, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for atlas, matched in matches(library).items():
+    for atlas, matched in library.matches.items():
         for own, structure in matched.structures.items():
             found[structure][atlas].append(own)
         for question in matched.questions:

@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from atlasfusion.errors import InputError
-from atlasfusion.formats.dicom.folders import Contents, scan
-from atlasfusion.formats.dicom.header import LABEL_MODALITIES, read_header
-from atlasfusion.formats.dicom.structure_set import read_structure_set
+from atlasfusion.formats.dicom.folders import Contents, preferred, scan
+from atlasfusion.formats.dicom.header import LABEL_MODALITIES, Header, read_header
 from atlasfusion.formats.filenames import is_hidden, is_volume_file
 from atlasfusion.formats.volumes import check_is_unpacked, image_file_in
 from atlasfusion.library.nnunet import cases_in, split_folders
@@ -88,7 +87,7 @@ def _walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
 
 
 def _pair(contents: Contents, damaged_folders: set[Path], taken: list[Path], found: Found) -> None:
-    drawn_on: dict[tuple[Path, ...], list[Source]] = defaultdict(list)
+    drawn_on: dict[tuple[Path, ...], dict[Header, Source]] = defaultdict(dict)
     for header in (*contents.structure_sets, *contents.segmentations):
         if header.path.parent in taken:
             continue
@@ -100,12 +99,9 @@ def _pair(contents: Contents, damaged_folders: set[Path], taken: list[Path], fou
         if damaged_folders.intersection(file.parent for file in source.slices):
             found.problems.append(f"{header.path} was not added, because a file beside its slices is damaged.")
         else:
-            drawn_on[source.slices].append(source)
-    structure_sets = {header.path for header in contents.structure_sets}
+            drawn_on[source.slices][header] = source
     for sources in drawn_on.values():
-        chosen = [source for source in sources if source.labels in structure_sets] or sources
-        if len(chosen) > 1 and chosen[0].labels in structure_sets:
-            chosen = [source for source in chosen if read_structure_set(source.labels).approval == "APPROVED"] or chosen
+        chosen = [sources[header] for header in preferred(list(sources))]
         if len(chosen) == 1:
             found.sources.extend(chosen)
         else:

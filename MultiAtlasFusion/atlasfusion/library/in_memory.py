@@ -59,10 +59,10 @@ def library_of_pairs(pairs: Sequence[tuple[Image, Image]], names: Mapping[int, s
 
     `names` names the values of plain labelmaps. Like a label table, it also confirms what it names.
     """
-    return LibraryInMemory(read_pairs(pairs, names), names.values())
+    return LibraryInMemory(_read_pairs(pairs, names), names.values())
 
 
-def read_pairs(pairs: Sequence[tuple[Image, Image]], names: Mapping[int, str]) -> Iterator[Atlas]:
+def _read_pairs(pairs: Sequence[tuple[Image, Image]], names: Mapping[int, str]) -> Iterator[Atlas]:
     if not pairs:
         raise InputError("No atlas was given. Give at least one pair of an image and its labels.")
     structures = {value: Structure(name, value) for value, name in names.items()}

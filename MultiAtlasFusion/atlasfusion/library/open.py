@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from atlasfusion.core.atlas import Atlas
@@ -103,11 +104,16 @@ class Library:
         with _about(name):
             return self.sources[name].structures(self.table)
 
-    def match(self, name: str) -> Matched:
-        """Return what an atlas's own names mean, without reading its scan. Unconfirmed structures are included."""
-        own = self.own_structures(name)
-        left_out = self.roster.left_out(name, own, self.sources[name].patient)
-        return self.roster.vocabulary.match(name, [s.name for s in own if s.name not in left_out])
+    @cached_property
+    def matches(self) -> dict[str, Matched]:
+        """What each atlas's own names mean, unconfirmed structures included. No scan is read."""
+
+        def match(name: str) -> Matched:
+            own = self.own_structures(name)
+            left_out = self.roster.left_out(name, own, self.sources[name].patient)
+            return self.roster.vocabulary.match(name, [s.name for s in own if s.name not in left_out])
+
+        return dict(zip(self.names, map_threads(match, self.names), strict=True))
 
     def patient_of(self, name: str) -> str | None:
         """Return an atlas's `patient_key`, if its patient is known."""

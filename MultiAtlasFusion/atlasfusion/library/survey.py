@@ -51,10 +51,8 @@ def survey(atlas: Atlas, patient: str | None = None) -> Survey:
     # Whatever they are called and wherever they lie.
     shapes = sorted(hashlib.sha256(np.packbits(segment.mask).tobytes()).digest() for segment in labels.segments)
     structures = {segment.name: _measure(segment, image) for segment in labels.segments}
-    digest, wrong_sides = (
-        hashlib.sha256(b"".join(shapes)).hexdigest(),
-        swapped_sides(labels, image if hounsfield else None),
-    )
+    digest = hashlib.sha256(b"".join(shapes)).hexdigest()
+    wrong_sides = swapped_sides(labels, image if hounsfield else None)
     return Survey(atlas.name, hounsfield, Identity.of(atlas, patient), digest, structures, wrong_sides)
 
 

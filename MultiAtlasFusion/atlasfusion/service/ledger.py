@@ -65,7 +65,7 @@ class Ledger:
         return read_versioned(path, VERSION, _parse, fix="Delete it; its series is then contoured again.")
 
     def write(self, key: str, entry: SeriesEntry) -> None:
-        with new_file(self._folder / f"{key}.json", overwrite=True) as draft:
+        with new_file(self._folder / f"{key}.json") as draft:
             draft.write_text(versioned_text(VERSION, {"entry": asdict(entry)}), encoding="utf-8")
 
 

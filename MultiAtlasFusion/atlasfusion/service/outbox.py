@@ -47,7 +47,7 @@ class Outbox:
 
     def write_notice(self, key: str, text: str) -> None:
         """Tell whoever waits for a result why there is none."""
-        with new_file(self.notice(key), overwrite=True) as draft:
+        with new_file(self.notice(key)) as draft:
             draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
     def notice(self, key: str) -> Path:
@@ -63,7 +63,7 @@ class Outbox:
         self.notice(key).unlink(missing_ok=True)
         if self._sends:
             self.unsent.mkdir(exist_ok=True)
-            with new_file(self.unsent / file.name, overwrite=True) as draft:
+            with new_file(self.unsent / file.name) as draft:
                 shutil.copyfile(file, draft)
         for part in filter(Path.exists, _with_companions(file)):
             part.replace(self.folder / part.name)

@@ -140,7 +140,7 @@ class Received:
             return
         record = self._records / f"{transfer.name}.json"
         if keys:
-            with new_file(record, overwrite=True) as draft:
+            with new_file(record) as draft:
                 draft.write_text(versioned_text(VERSION, {"series": sorted(keys)}), encoding="utf-8")
             _flush_names(self._records)
             self._transfers.add(transfer)

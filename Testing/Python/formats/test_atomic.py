@@ -14,17 +14,17 @@ from atlasfusion.formats.atomic import (
     new_files,
     new_folder,
     one_writer,
-    staging_prefix,
     tidy,
 )
+from atlasfusion.formats.writing.guard import result_file
 
 
 def test_a_file_appears_only_at_the_end(tmp_path):
     path = tmp_path / "new" / "a.txt"
-    with new_file(path, overwrite=False) as temporary:
+    with new_file(path) as temporary:
         temporary.write_text("x")
         assert not path.exists()
-        assert temporary.relative_to(path.parent).parts[0].startswith(staging_prefix(os.getpid()))
+        assert temporary.relative_to(path.parent).parts[0].startswith(f".atlasfusion-{os.getpid()}-")
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -32,7 +32,7 @@ def test_a_failure_keeps_the_old_file_and_folder_and_leaves_nothing_else(tmp_pat
     old = tmp_path / "folder" / "a.txt"
     old.parent.mkdir()
     old.write_text("old")
-    with pytest.raises(KeyboardInterrupt), new_file(old, overwrite=True) as temporary:
+    with pytest.raises(KeyboardInterrupt), new_file(old) as temporary:
         temporary.write_text("new")
         raise KeyboardInterrupt
     with pytest.raises(KeyboardInterrupt), new_files(old.parent, lambda: [old]):
@@ -42,7 +42,7 @@ def test_a_failure_keeps_the_old_file_and_folder_and_leaves_nothing_else(tmp_pat
 
 
 def test_a_file_that_appeared_meanwhile_is_kept(tmp_path):
-    with pytest.raises(InputError, match="already exists"), new_file(tmp_path / "a", overwrite=False) as temporary:
+    with pytest.raises(InputError, match="already exists"), result_file(tmp_path / "a", overwrite=False) as temporary:
         temporary.write_text("ours")
         (tmp_path / "a").write_text("theirs")
     assert (tmp_path / "a").read_text() == "theirs"
@@ -109,7 +109,7 @@ def test_a_colleague_could_clear_away_a_half_written_atlas(tmp_path, usual_umask
     tmp_path.chmod(0o2770)
     with new_files(tmp_path) as draft:
         (draft / "atlas").mkdir()
-        with new_file(draft / "atlas" / "image", overwrite=False) as temporary:
+        with new_file(draft / "atlas" / "image") as temporary:
             temporary.touch()
             assert all(mode(folder) & stat.S_IWGRP for folder in tmp_path.rglob("*") if folder.is_dir())
 
@@ -117,7 +117,7 @@ def test_a_colleague_could_clear_away_a_half_written_atlas(tmp_path, usual_umask
 def test_a_new_file_follows_the_umask_and_a_replaced_one_keeps_its_permissions(tmp_path, usual_umask):
     modes = []
     for _ in range(2):
-        with new_file(tmp_path / "a", overwrite=True) as temporary:
+        with new_file(tmp_path / "a") as temporary:
             temporary.touch()
             assert mode(tmp_path / temporary.relative_to(tmp_path).parts[0]) == 0o700
         modes.append(mode(tmp_path / "a"))
@@ -133,7 +133,7 @@ def test_a_forbidden_folder_is_refused_at_the_first_try(tmp_path, monkeypatch):
         raise PermissionError(13, "Permission denied")
 
     monkeypatch.setattr(os, "mkdir", forbidden)
-    with pytest.raises(InputError, match="may write in"), new_file(tmp_path / "a", overwrite=False):
+    with pytest.raises(InputError, match="may write in"), new_file(tmp_path / "a"):
         pass
     assert len(tries) == 1
 
@@ -142,7 +142,7 @@ def test_tidying_spares_a_living_writer_and_removes_what_the_first_release_left(
     left = tmp_path / ".atlasfusion-123-abc" / "atlas_001" / "image.nrrd"
     left.parent.mkdir(parents=True)
     left.touch()
-    with new_file(tmp_path / "a", overwrite=False) as temporary:
+    with new_file(tmp_path / "a") as temporary:
         temporary.touch()
         tidy(tmp_path)
     assert list(tmp_path.iterdir()) == [tmp_path / "a"]

@@ -16,7 +16,7 @@ from atlasfusion.formats.dicom.references import References
 from atlasfusion.formats.dicom.seg import seg_references
 from atlasfusion.formats.dicom.series import Series
 from atlasfusion.formats.dicom.stacks import FEWEST_SLICES, Slices, stacks_in
-from atlasfusion.formats.dicom.structure_set import read_structure_set
+from atlasfusion.formats.dicom.structure_set import read_summary
 from atlasfusion.formats.filenames import VOLUME_ENDINGS, is_hidden
 
 # About 500 patients. More is a whole archive or a home folder, given by mistake.
@@ -74,8 +74,8 @@ class Contents:
     def only_structure_set(self) -> Path:
         """Return the only RTSTRUCT, or the only approved one, or else the only DICOM SEG."""
         found = self.structure_sets or self.segmentations
-        if len(self.structure_sets) > 1 and len({header.patient for header in found}) == 1:
-            found = [header for header in found if read_structure_set(header.path).approval == "APPROVED"] or found
+        if len({header.patient for header in found}) == 1:
+            found = preferred(found)
         if len(found) != 1:
             names = ", ".join(header.path.name for header in found[:5])
             held = f"{len(found)} {found[0].modality}s ({names})" if found else "no RTSTRUCT, no SEG and no mask"
@@ -91,7 +91,7 @@ class Contents:
             series: The number, description or UID of the series, if the user gave one.
             note: Told which series `choose` took.
         """
-        found = _drawn_on(references_of(path), self._called(series))
+        found = _drawn_on(_references_of(path), self._called(series))
         if len(found) == 1:
             return self.checked(found[0])
         if named:
@@ -115,7 +115,7 @@ class Contents:
         for header in self.structure_sets or self.segmentations:
             # Labels that cannot be read are no reason to refuse the scan.
             with suppress(InputError):
-                references = references_of(header.path)
+                references = _references_of(header.path)
                 named = [slices for slices in candidates if references.name_series_of(slices)]
                 found |= {id(slices): slices for slices in _drawn_on(references, named)}
         return list(found.values())
@@ -194,9 +194,16 @@ def disc_of(path: Path) -> Path:
     return path.parent if header and header.class_uid == MediaStorageDirectoryStorage else path
 
 
-def references_of(path: Path) -> References:
+def preferred(labels: list[Header]) -> list[Header]:
+    """Return those to use of one patient's labels: the approved RTSTRUCTs, or else all RTSTRUCTs, or else the SEGs."""
+    sets = [header for header in labels if header.modality == "RTSTRUCT"]
+    approved = [header for header in sets if len(sets) > 1 and read_summary(header.path).is_approved]
+    return approved or sets or labels
+
+
+def _references_of(path: Path) -> References:
     header = read_header(path)
-    return seg_references(header) if header and header.modality == "SEG" else read_structure_set(path)
+    return seg_references(header) if header and header.modality == "SEG" else read_summary(path)
 
 
 def _stack_of(header: Header) -> Slices:

@@ -11,7 +11,7 @@ from atlasfusion.formats.dicom.header import read_header
 from atlasfusion.formats.dicom.rtstruct_import import read_rtstruct
 from atlasfusion.formats.dicom.seg import read_seg, seg_structures
 from atlasfusion.formats.dicom.series import Series
-from atlasfusion.formats.dicom.structure_set import read_structure_set
+from atlasfusion.formats.dicom.structure_set import read_summary
 
 
 def read_dicom_labels(path: Path, image: Volume | None, note: Notify, *, ignore_ids: bool) -> Segmentation:
@@ -24,7 +24,7 @@ def read_dicom_labels(path: Path, image: Volume | None, note: Notify, *, ignore_
         return read_seg(header, image.grid if image else None, series, note, ignore_ids=ignore_ids)
     if image is not None:
         return read_rtstruct(file, image.grid, series, note, ignore_ids=ignore_ids)
-    read_structure_set(file)
+    read_summary(file)  # A file of another kind is refused before any scan is looked for.
     contents = scan(folder, deep=path.is_dir())
     if not contents.series:
         raise InputError(f"{file} is an RTSTRUCT, and its scan is not in the same folder. Give the image too.")
@@ -37,4 +37,4 @@ def dicom_structures(path: Path) -> tuple[Structure, ...]:
     header = read_header(path)
     if header is not None and header.modality == "SEG":
         return seg_structures(path)
-    return tuple(roi.structure for roi in read_structure_set(path).rois if roi.is_drawn)
+    return read_summary(path).structures

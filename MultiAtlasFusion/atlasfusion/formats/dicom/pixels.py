@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom import Dataset, FileDataset, dcmread, uid
@@ -79,19 +80,18 @@ def stored_values(path: Path, pixels: Pixels) -> np.ndarray:
         elif source.rfind(_END_OF_FRAGMENTS) < 0:
             # Some decoders make up the rest of an image that ends early.
             raise ValueError("it ends within its pixels")
-        values, _ = decoder.as_array(
-            source,
-            raw=True,
-            rows=pixels.shape[0],
-            columns=pixels.shape[1],
-            number_of_frames=pixels.frames,
-            samples_per_pixel=1,
-            photometric_interpretation="MONOCHROME2",
-            bits_allocated=pixels.bits_allocated,
-            bits_stored=pixels.bits_stored,
-            pixel_representation=int(pixels.signed),
-            pixel_keyword="PixelData",
-        )
+        options: dict[str, Any] = {
+            "rows": pixels.shape[0],
+            "columns": pixels.shape[1],
+            "number_of_frames": pixels.frames,
+            "samples_per_pixel": 1,
+            "photometric_interpretation": "MONOCHROME2",
+            "bits_allocated": pixels.bits_allocated,
+            "bits_stored": pixels.bits_stored,
+            "pixel_representation": int(pixels.signed),
+            "pixel_keyword": "PixelData",
+        }
+        values, _ = decoder.as_array(source, raw=True, **options)
         return values.reshape(shape)
 
 

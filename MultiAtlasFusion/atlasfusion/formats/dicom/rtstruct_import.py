@@ -15,6 +15,7 @@ from atlasfusion.formats.dicom.placing import Planes, SliceAxis, nearest_plane, 
 from atlasfusion.formats.dicom.series import Series
 from atlasfusion.formats.dicom.slabs import DrawnPlanes
 from atlasfusion.formats.dicom.structure_set import Roi, StructureSet, read_structure_set
+from atlasfusion.naming.wording import counted
 
 _BRIDGED = "Drawn at another spacing than the slices, so each slice took the nearest contour"
 _STRIPED = "Drawn with slices left out in between, which stay empty"
@@ -69,7 +70,7 @@ class _Placer:
         specks = self.flat[roi].lost_specks if roi in self.flat else len(roi.specks)
         for kind, count in (roi.skipped | {"one- or two-point contour": specks}).items():
             if count:
-                self.notes.append(Note(f'"{name}": skipped {count} {kind}{"s" * (count > 1)}.', (name,)))
+                self.notes.append(Note(f'"{name}": skipped {counted(count, kind)}.', (name,)))
         if not problem and (roi.contours or roi in self.planes):
             try:
                 segment, remark = self._along_slices(roi) if roi in self.planes else self._across_slices(roi)

@@ -14,7 +14,7 @@ from pydicom.dataelem import RawDataElement
 from atlasfusion.core.segmentation import MOST_STRUCTURES, Color, Structure
 from atlasfusion.errors import InputError
 from atlasfusion.formats.dicom.attributes import items_of, number_of, numbers_of, parsing, text_of, texts_in, words_of
-from atlasfusion.formats.dicom.header import Patient, read_header, stamp_of
+from atlasfusion.formats.dicom.header import read_header, stamp_of
 from atlasfusion.formats.dicom.references import References
 from atlasfusion.formats.numbering import made_distinct
 
@@ -69,25 +69,41 @@ class StructureSet(References):
     dated: datetime | None
 
 
+@dataclass(frozen=True, eq=False)
+class Summary(References):
+    """All that pairing and naming need of a structure set: the structures that have contours, and its approval."""
+
+    structures: tuple[Structure, ...]
+    is_approved: bool
+
+
 def read_structure_set(path: Path) -> StructureSet:
-    """Read an RTSTRUCT. The last few are remembered, since pairing, naming and filling each need them."""
+    """Read an RTSTRUCT. The last few are remembered, since filling one follows on pairing it."""
+    return _remembered(path, stamp_of(path))
+
+
+def read_summary(path: Path) -> Summary:
+    """Return an RTSTRUCT's summary. It is small, so that of each patient in a large library is remembered."""
+    return _summary(path, stamp_of(path))
+
+
+def parse_structure_set(path: Path) -> StructureSet:
+    """Read an RTSTRUCT that is needed only once.
+
+    Raises:
+        InputError: It is another kind of file, or is damaged or too large.
+    """
     header = read_header(path)
     if header is None or header.modality != "RTSTRUCT":
         kind = f"a DICOM {header.modality or 'other'} file" if header else "of no kind that holds labels"
         raise InputError(
             f"{path} is {kind}. Give a labelmap, a .seg.nrrd, a folder of masks, an RTSTRUCT or a DICOM SEG."
         )
-    stamp = stamp_of(path)
-    if stamp[0] > LARGEST_BYTES:
+    if (size := path.stat().st_size) > LARGEST_BYTES:
         raise InputError(f"{path} is larger than {LARGEST_BYTES // 2**20} MB. Export only the structures you need.")
-    return _read(path, stamp, header.patient)
-
-
-@lru_cache(maxsize=16)
-def _read(path: Path, stamp: tuple[int, ...], patient: Patient) -> StructureSet:
     with parsing(path):
         dataset = dcmread(path, force=True)
-        _check_whole(dataset, stamp[0])
+        _check_whole(dataset, size)
         listed = items_of(dataset, "StructureSetROISequence")
         if len(listed) > MOST_STRUCTURES:
             raise InputError(f"{path} lists more than {MOST_STRUCTURES} ROIs. Export only those that you need.")
@@ -101,7 +117,7 @@ def _read(path: Path, stamp: tuple[int, ...], patient: Patient) -> StructureSet:
         ]
         images = [image for one in series for image in items_of(one, "ContourImageSequence")]
         return StructureSet(
-            patient=patient,
+            patient=header.patient,
             series_uids=texts_in(series, "SeriesInstanceUID"),
             image_uids=frozenset(roi.image_uid for roi in rois) - {""} or texts_in(images, "ReferencedSOPInstanceUID"),
             frame_uids=texts_in(frames, "FrameOfReferenceUID") | texts_in(listed, "ReferencedFrameOfReferenceUID"),
@@ -114,6 +130,19 @@ def _read(path: Path, stamp: tuple[int, ...], patient: Patient) -> StructureSet:
             approval=text_of(dataset, "ApprovalStatus").upper(),
             dated=_dated(dataset),
         )
+
+
+@lru_cache(maxsize=16)
+def _remembered(path: Path, stamp: tuple[int, ...]) -> StructureSet:
+    return parse_structure_set(path)
+
+
+@lru_cache(maxsize=1000)
+def _summary(path: Path, stamp: tuple[int, ...]) -> Summary:
+    whole = _remembered(path, stamp)
+    references = whole.patient, whole.series_uids, whole.image_uids, whole.frame_uids
+    drawn = tuple(roi.structure for roi in whole.rois if roi.is_drawn)
+    return Summary(*references, drawn, whole.approval == "APPROVED")
 
 
 def _check_whole(dataset: Dataset, size: int) -> None:

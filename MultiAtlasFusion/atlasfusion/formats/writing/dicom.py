@@ -1,6 +1,6 @@
 """What an RTSTRUCT and a DICOM SEG share: labels on the scan's own slices, and the attributes that file them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 
@@ -33,8 +33,21 @@ _PRODUCT_UID = UID("2.25.196895874355745209644091583372691422454")
 _SERIES_NUMBER = 9000
 
 
-def on_slices(segmentation: Segmentation, series: Series, path: Path, note: Notify) -> list[Segment]:
-    """Return labels that lie on any grid in the series' patient space, with one plane for each of its slices."""
+def begin(
+    segmentation: Segmentation, path: Path, dicom_files: Sequence[Path], provenance: Provenance, note: Notify
+) -> tuple[Series, list[Segment], Dataset]:
+    """Return the scan, the labels with one plane for each of its slices, and a new object in the scan's study.
+
+    The labels may lie on any grid in the scan's patient space.
+
+    Raises:
+        InputError: The labels or the scan cannot be exported to DICOM.
+    """
+    series = Series.from_files(dicom_files)
+    return series, _on_slices(segmentation, series, path, note), _new_instance(series, segmentation.by_name, provenance)
+
+
+def _on_slices(segmentation: Segmentation, series: Series, path: Path, note: Notify) -> list[Segment]:
     if not segmentation.segments:
         raise InputError(f"{path.name} cannot be written: there is no structure. A DICOM export needs at least one.")
     plane_of_slice = nearest_plane(np.arange(series.grid.shape[0]), series.planes)
@@ -54,9 +67,9 @@ def on_slices(segmentation: Segmentation, series: Series, path: Path, note: Noti
     return segments
 
 
-def new_instance(series: Series, names: Iterable[str], provenance: Provenance, time: datetime) -> Dataset:
+def _new_instance(series: Series, names: Iterable[str], provenance: Provenance) -> Dataset:
     """Return the patient, study, series and equipment attributes of a new object in the scan's study."""
-    path = series.slices[0].path
+    path, time = series.slices[0].path, provenance.time or datetime.now()
     with parsing(path):
         scan = dcmread(path, stop_before_pixels=True, force=True)
         # As text, so that a name is encoded afresh in our character set.
@@ -67,7 +80,7 @@ def new_instance(series: Series, names: Iterable[str], provenance: Provenance, t
                 f"{path} has no {missing[0]}, by which a DICOM export refers to its scan. "
                 "Export the scan from the planning system, or write a .seg.nrrd."
             )
-    text = "".join((*copied.values(), *names, provenance.description, provenance.label))
+    text = "".join((*copied.values(), *names, provenance.description))
     return item(
         # Latin-1 is what planning systems read most widely, so UTF-8 is used only where it must be.
         SpecificCharacterSet="ISO_IR 100" if max(text) <= "\xff" else "ISO_IR 192",

@@ -5,7 +5,6 @@ highdicom describes the segments. The frames are made here, from each structure'
 """
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -43,8 +42,7 @@ def write_dicom_seg(
     segmentation: Segmentation, path: Path, dicom_files: Sequence[Path], provenance: Provenance, note: Notify
 ) -> None:
     """Write labels that lie on any grid in the series' patient space. Not atomic by itself."""
-    series, time = Series.from_files(dicom_files), provenance.time or datetime.now()
-    segments = dicom.on_slices(segmentation, series, path, note)
+    series, segments, dataset = dicom.begin(segmentation, path, dicom_files, provenance, note)
     frames = [
         (number, segment.box.start[0] + int(k))
         for number, segment in enumerate(segments, 1)
@@ -54,7 +52,6 @@ def write_dicom_seg(
     if not frames or len(frames) * rows * columns > _MOST_BITS:
         cause = "it would be larger than DICOM's 4 GB" if frames else "every structure is empty"
         raise InputError(f"{path.name} cannot be written: {cause}. Write an RTSTRUCT or a .seg.nrrd.")
-    dataset = dicom.new_instance(series, segmentation.by_name, provenance, time)
     dataset.update(_image(series))
     dataset.update(_references(series))
     content = item(

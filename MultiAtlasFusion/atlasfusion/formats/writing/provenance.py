@@ -15,7 +15,6 @@ class Provenance:
         edited: The names of the structures that a person changed.
         drawn: The names of those that a person drew.
         version: Which export of these contours this is, from 1, where the caller counts them.
-        label: The Structure Set Label, of at most 16 characters. By default it gives the version and the time.
         time: When the export was made; by default, now.
     """
 
@@ -23,16 +22,15 @@ class Provenance:
     edited: tuple[str, ...] = ()
     drawn: tuple[str, ...] = ()
     version: int | None = None
-    label: str = ""
     time: datetime | None = None
 
     def algorithm(self, name: str) -> str:
         """Return DICOM's term for how a structure was made."""
         return "MANUAL" if name in self.drawn else "SEMIAUTOMATIC" if name in self.edited else "AUTOMATIC"
 
-    def label_at(self, time: datetime) -> str:
-        """Return the label, such as `AF 250131-142500`, or `AF v3 0131-1425` for a numbered version."""
-        return self.label or (f"AF v{self.version} {time:%m%d-%H%M}" if self.version else f"AF {time:%y%m%d-%H%M%S}")
+    def label(self, date: str, time: str) -> str:
+        """Return the Structure Set Label for a DICOM date and time: `AF 250131-142500`, or `AF v3 0131-1425`."""
+        return f"AF v{self.version} {date[4:]}-{time[:4]}" if self.version else f"AF {date[2:]}-{time}"
 
     def title(self) -> str:
         """Return the name under which a browser lists the export."""

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from datetime import datetime
 from functools import cache
 from pathlib import Path
 
@@ -19,7 +18,7 @@ from atlasfusion.errors import InputError
 from atlasfusion.formats.colors import color_of
 from atlasfusion.formats.dicom.rtstruct_import import filled_on_planes
 from atlasfusion.formats.dicom.series import Series
-from atlasfusion.formats.dicom.structure_set import Roi, read_structure_set
+from atlasfusion.formats.dicom.structure_set import Roi, parse_structure_set
 from atlasfusion.formats.writing import dicom, outlines
 from atlasfusion.formats.writing.dicom import item
 from atlasfusion.formats.writing.provenance import PRODUCT, Provenance
@@ -36,9 +35,7 @@ def write_rtstruct(
     segmentation: Segmentation, path: Path, dicom_files: Sequence[Path], provenance: Provenance, note: Notify
 ) -> None:
     """Write labels that lie on any grid in the series' patient space, then read them back. Not atomic by itself."""
-    series, time = Series.from_files(dicom_files), provenance.time or datetime.now()
-    segments = dicom.on_slices(segmentation, series, path, note)
-    dataset = dicom.new_instance(series, segmentation.by_name, provenance, time)
+    series, segments, dataset = dicom.begin(segmentation, path, dicom_files, provenance, note)
     images = [dicom.reference_to(image) for image in series.slices]
     references = [_element("ContourImageSequence", _encoded_item(image)) for image in images]
     kinds = roi_types([segment.structure for segment in segments])
@@ -46,7 +43,7 @@ def write_rtstruct(
         SOPClassUID=RTStructureSetStorage,
         Modality="RTSTRUCT",
         OperatorsName="",
-        StructureSetLabel=dicom.fitted(provenance.label_at(time), dicom.SHORT_STRING),
+        StructureSetLabel=dicom.fitted(provenance.label(dataset.SeriesDate, dataset.SeriesTime), dicom.SHORT_STRING),
         StructureSetName=provenance.title(),
         StructureSetDescription=dicom.fitted(provenance.summary(), dicom.SHORT_TEXT),
         StructureSetDate=dataset.SeriesDate,
@@ -157,4 +154,4 @@ def _check_written(path: Path, segments: list[Segment], series: Series) -> None:
                 "Write a .seg.nrrd instead, and please report this."
             )
 
-    list(map_threads(check, zip(segments, read_structure_set(path).rois, strict=True)))
+    list(map_threads(check, zip(segments, parse_structure_set(path).rois, strict=True)))

@@ -1,13 +1,10 @@
 """Writing scans and labelmaps through ITK, and checking that all of each file was written."""
 
 import errno
-import os
-import re
-import struct
-import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from atlasfusion.core.grid import Grid
@@ -16,13 +13,14 @@ from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.formats import itk
 from atlasfusion.formats.atomic import new_file
+from atlasfusion.formats.checks import is_sheared
+from atlasfusion.formats.checksums import ends_with_checksum_of, unpacked_size_and_crc
 from atlasfusion.formats.filenames import split_ending
+from atlasfusion.formats.text_headers import read_text_header
 from atlasfusion.formats.volumes import to_sitk
 
 WRITTEN_ENDINGS = (".nrrd", ".nii.gz", ".nii", ".mha")
 _NIFTI_HEADER_BYTES = 352
-_END_OF_HEADER = re.compile(rb"\n\n|\nElementDataFile = LOCAL\n")
-_LONGEST_HEADER_BYTES = 2**22
 
 
 def write_volume(volume: Volume, path: Path | str, *, compress: bool = True) -> None:
@@ -32,7 +30,7 @@ def write_volume(volume: Volume, path: Path | str, *, compress: bool = True) -> 
     image = to_sitk(volume)
     if volume.modality:
         image.SetMetaData(itk.MODALITY_KEY, volume.modality)
-    with new_file(path, overwrite=True) as temporary:
+    with new_file(path) as temporary:
         write_image(image, temporary, compress=compress)
 
 
@@ -57,7 +55,7 @@ def write_image(image: sitk.Image, path: Path, *, compress: bool) -> None:
     # ITK knows endings in lower case only.
     written = path.with_name(stem + ending)
     itk.write_image(image, written, compress=compress)
-    if not _is_whole(written, sitk.GetArrayViewFromImage(image).data, compress=compress):
+    if not _is_whole(written, sitk.GetArrayViewFromImage(image), compress=compress):
         raise OSError(errno.ENOSPC, f"{path.name} was cut short while it was written. Check that the disk has room")
     if written.name != path.name:
         written.replace(path)
@@ -67,28 +65,18 @@ def check_holds_grid(path: Path, grid: Grid) -> None:
     """Refuse a file format that we do not write, or that would move the voxels."""
     if not path.name.lower().endswith(WRITTEN_ENDINGS):
         raise InputError(f"{path} has an ending that cannot be written. Use one of {', '.join(WRITTEN_ENDINGS)}.")
-    if split_ending(path)[1].startswith(".nii") and itk.is_sheared(grid):
+    if split_ending(path)[1].startswith(".nii") and is_sheared(grid):
         raise InputError(
             f"{path} cannot hold this scan's grid: the gantry was tilted, and NIfTI would lose the tilt. "
             "Use .seg.nrrd, .nrrd, .mha or .dcm."
         )
 
 
-def _is_whole(path: Path, voxels: memoryview, *, compress: bool) -> bool:
-    """A compressed file must end in the checksum of what it should hold, and any other must have its full length."""
-    ending, header = split_ending(path)[1], b""
-    if ending == ".nii":
-        return path.stat().st_size == _NIFTI_HEADER_BYTES + voxels.nbytes
-    with path.open("rb") as file:
-        start = file.read(_LONGEST_HEADER_BYTES)
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(size - 8, 0))
-        end = file.read()
+def _is_whole(path: Path, voxels: np.ndarray, *, compress: bool) -> bool:
+    """A compressed file must pass its checksum, and any other must have its full length."""
+    ending, size = split_ending(path)[1], path.stat().st_size
     if ending == ".nii.gz":
-        header = zlib.decompressobj(zlib.MAX_WBITS + 16).decompress(start, _NIFTI_HEADER_BYTES)
-    elif not compress:
-        found = _END_OF_HEADER.search(start)
-        return found is not None and size == found.end() + voxels.nbytes
-    elif ending == ".mha":
-        return end.endswith(struct.pack(">I", zlib.adler32(voxels)))
-    return end == struct.pack("<II", zlib.crc32(voxels, zlib.crc32(header)), (len(header) + voxels.nbytes) % 2**32)
+        size, _ = unpacked_size_and_crc(path) or (0, 0)
+    if ending.startswith(".nii"):
+        return size == _NIFTI_HEADER_BYTES + voxels.nbytes
+    return ends_with_checksum_of(path, voxels) if compress else size == read_text_header(path).offset + voxels.nbytes

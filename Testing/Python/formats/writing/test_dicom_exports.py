@@ -117,7 +117,7 @@ def test_an_export_says_who_made_each_structure_and_which_version_it_is(export):
 
 @pytest.mark.parametrize(("ending", "kind"), [(".dcm", "RTStructureSet"), (".seg.dcm", "Segmentation")])
 def test_long_or_odd_text_leaves_an_export_valid(export, ending, kind):
-    provenance = Provenance("Absent:\n a\\b " + "œ" * 2000, label="a very long label indeed")
+    provenance = Provenance("Absent:\n a\\b " + "œ" * 2000, version=12345)
     assert findings(export(blocks("Parotid_L"), ending, provenance=provenance)) == [kind]
 
 
