@@ -207,6 +207,12 @@ def test_links_lead_somewhere(page):
     assert [link for link in links_of(page) if not leads_somewhere(page, link)] == []
 
 
+def test_every_page_is_in_the_readme_and_every_picture_is_shown():
+    assert {page for page in PAGES if page != "README.md"} <= set(links_of("README.md"))
+    shown = {Path(link).name for page in PAGES for link in links_of(page)}
+    assert {picture.name for picture in (ROOT / "docs/images").iterdir()} <= shown
+
+
 def test_a_broken_link_or_command_is_noticed():
     assert "docs/python.md" in links_of("README.md")
     assert not leads_somewhere("README.md", "docs/nothing.md")
