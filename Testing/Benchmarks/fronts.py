@@ -162,7 +162,8 @@ class Panel(Front):
         super().__init__(*arguments)
         self.user = User(self.host)
         self.logic = self.user.logic
-        self.node = scenes.add_dicom_scan(self.host, read_volume(self.scan), self.out / "dicom")
+        scan = read_volume(self.scan)
+        self.node = scenes.add_dicom_scan(self.host, scan, self.out / "dicom", Modality=scan.modality)
         self.logic.setInputs(target=self.node, library=self.library)
         self.user.breathe()
 

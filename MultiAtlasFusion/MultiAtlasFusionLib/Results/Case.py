@@ -189,6 +189,10 @@ class Case:
 
     def remove(self) -> None:
         removeNodes([*self.owned, self.node])
+        # Slicer would erase each segment from its shared labelmap when the node is freed, and freeze meanwhile.
+        segmentation = self.node.GetSegmentation()
+        for segmentId in segmentation.GetSegmentIDs():
+            segmentation.GetSegment(segmentId).RemoveAllRepresentations()
 
 
 def casesInScene() -> list[Case]:

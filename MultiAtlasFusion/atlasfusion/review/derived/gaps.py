@@ -32,9 +32,8 @@ def gap_slices(segment: Segment, grid: Grid, *, meant: Sequence[Segment] = ()) -
     filled = segment.mask | (Segmentation(grid, tuple(meant)).on(canonical).labelmap(segment.box) > 0)
     notches = _closed(segment.mask, canonical.voxels_in(_TALLEST_MM / 2)[0]) & ~filled
     footprint, is_skipped = disc(canonical, _NARROWEST_RADIUS_MM), ~filled.any(axis=(1, 2))
-    for k, notch in enumerate(notches):
-        if np.count_nonzero(notch) >= np.count_nonzero(footprint):
-            is_skipped[k] |= eroded(np.pad(notch, 1)[None], footprint).any()
+    large = np.flatnonzero([np.count_nonzero(notch) >= footprint.sum() for notch in notches])
+    is_skipped[large] |= eroded(np.pad(notches[large], ((0, 0), (1, 1), (1, 1))), footprint).any(axis=(1, 2))
     skipped = np.flatnonzero(is_skipped) + segment.box.start[0]
     mapping = np.rint(canonical.index_map(grid))
     axial = np.abs(mapping[:3, 0]).argmax()
