@@ -1,6 +1,6 @@
 """Reading a 512 x 512 x 160 CT in each format, against SimpleITK in the same run; then labelmaps at the limits.
 
-The scan is generated. Times are the best of three, with the file in the system's cache and imports done.
+Times are the best of three, with the file in the system's cache and imports done.
 """
 
 import argparse
@@ -23,6 +23,8 @@ from atlasfusion.formats.volumes import read_volume, to_sitk
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "Python"))
 from dicom_series import write_dicom_series
+
+CONVERT = sys.executable, "-m", "atlasfusion", "convert"
 
 
 def generated_ct(slices):
@@ -98,19 +100,24 @@ def specks(count):
     return plane_of
 
 
-def report_conversion(title, path):
-    command = [sys.executable, "-m", "atlasfusion", "convert", path, "-o", path.with_suffix(".seg.nrrd")]
+def timed(*command):
+    """Run a command. Return its exit status, its seconds, and its peak GB, which is at least this process's own."""
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    outcome = "refused" if status else "converted"
-    print(f"{title}: {outcome} in {time.perf_counter() - start:.1f} s and {usage.ru_maxrss / 2**20:.2f} GB")
+    return status, time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
+def report_conversion(title, path):
+    status, seconds, peak_gb = timed(*CONVERT, path, "-o", path.with_suffix(".seg.nrrd"))
+    print(f"{title}: {'refused' if status else 'converted'} in {seconds:.1f} s and {peak_gb:.2f} GB")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--slices", type=int, default=160)
     parser.add_argument("--compressed", action="store_true", help="also time compressed DICOM, which is slow to make")
+    parser.add_argument("--scan", type=Path, help="a CT to read in place of the generated one")
     parser.add_argument("--limits", action="store_true", help="convert labelmaps at the limits instead")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -122,7 +129,7 @@ def main():
                 path = write_labelmap(folder / f"{count}.nrrd", (160, 512, 512), specks(count))
                 report_conversion(f"{count} structures of one voxel", path)
             return
-        volume = generated_ct(arguments.slices)
+        volume = read_volume(arguments.scan) if arguments.scan else generated_ct(arguments.slices)
         for title, path in scans(folder, volume, arguments.compressed):
             assert np.array_equal(read_volume(path).array, volume.array)
             ours, theirs = best_seconds(read_volume, path), best_seconds(with_simpleitk, path)

@@ -1,17 +1,20 @@
-"""RTSTRUCT import and export of 50 structures on a 512 x 512 x 200 series, against Plastimatch in the same run.
+"""Import and export of 50 generated structures on a 512 x 512 x 200 series, against a peer in the same run.
 
-Each figure is a whole command, start-up and reading the CT included. The structures are generated.
+RTSTRUCT is timed against Plastimatch as whole commands, start-up and reading the CT included. With --seg, DICOM SEG is
+timed against highdicom within this program, between a file and masks in memory.
 """
 
 import argparse
-import os
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import highdicom
 import numpy as np
+from pydicom import dcmread
+from pydicom.sr.coding import Code
+from pydicom.uid import generate_uid
 
 from atlasfusion.core.box import Box
 from atlasfusion.core.grid import Grid
@@ -21,16 +24,18 @@ from atlasfusion.formats.labels import read_labels
 from atlasfusion.formats.volumes import read_volume
 from atlasfusion.formats.writing.labels import write_labels
 from atlasfusion.formats.writing.outlines import outline
+from reading import CONVERT, timed
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "Python"))
 from dicom_series import write_dicom_series
 
-GRID = Grid.axis_aligned((200, 512, 512), (2.0, 0.9765625, 0.9765625), (-249.51, -249.51, -200))
+TISSUE = Code("85756007", "SCT", "Tissue")
+PLASTIMATCH = "plastimatch", "convert"
 
 
-def blob(value, centre, radii, rng):
+def blob(value, centre, radii, grid, rng):
     """A lumpy ellipsoid; every fifth is hollow."""
-    box = Box.at(np.subtract(centre, radii), 2 * np.array(radii) + 1).grown(8) & GRID.box
+    box = Box.at(np.subtract(centre, radii), 2 * np.array(radii) + 1).grown(8) & grid.box
     k, j, i = (
         ((axis - c) / r).astype(np.float32) for axis, c, r in zip(np.ogrid[box.slices], centre, radii, strict=True)
     )
@@ -40,24 +45,31 @@ def blob(value, centre, radii, rng):
     return Segment.from_mask(Structure(f"Structure{value:02}", value), mask, box)
 
 
-def structures(count):
-    """A body outline, and organs from 2 to 10 cm across that overlap freely."""
-    rng = np.random.default_rng(0)
-    segments = [blob(1, (100, 256, 256), (130, 130, 190), rng)]
-    for value in range(2, count + 1):
-        centre, radii = rng.integers((40, 170, 130), (160, 340, 380)), rng.integers((6, 10, 10), (36, 50, 50))
-        segments.append(blob(value, centre, radii, rng))
-    return Segmentation(GRID, tuple(segments))
+def structures(count, slices):
+    """A body outline, and organs from 2 to 10 cm across that overlap freely, on a scan that is 40 cm long."""
+    grid = Grid.axis_aligned((slices, 512, 512), (400 / slices, 0.9765625, 0.9765625), (-249.51, -249.51, -200))
+    rng, shapes = np.random.default_rng(0), [((100, 256, 256), (130, 130, 190))]
+    shapes += [
+        (rng.integers((40, 170, 130), (160, 340, 380)), rng.integers((6, 10, 10), (36, 50, 50)))
+        for _ in range(1, count)
+    ]
+    scaled = np.ceil(np.multiply(shapes, (slices / 200, 1, 1))).astype(int)
+    return Segmentation(grid, tuple(blob(value, *shape, grid, rng) for value, shape in enumerate(scaled, 1)))
 
 
-def timed(*command):
-    """Return the seconds that a command took, on the clock and on the processors."""
-    start = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
+def command(*words):
+    """Return the seconds and the peak GB of a command that must succeed."""
+    status, *cost = timed(*words)
     if status:
-        raise SystemExit(f"Failed: {command}")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+        raise SystemExit(f"Failed: {words}")
+    return cost
+
+
+def call(function, *arguments, **options):
+    """Return the seconds that a call took, and its result."""
+    start = time.perf_counter()
+    result = function(*arguments, **options)
+    return time.perf_counter() - start, result
 
 
 def lowest_dice(labels, reference):
@@ -73,40 +85,75 @@ def area_error(segment):
     return (np.abs(areas - voxels) / np.maximum(voxels, 1)).max()
 
 
+def against_plastimatch(labels, ct, folder):
+    source, exported, back = folder / "labels.seg.nrrd", folder / "ours.dcm", folder / "back.seg.nrrd"
+    write_labels(labels, source, image=None)
+    ours = {"export": command(*CONVERT, source, "--image", ct, "-o", exported)}
+    ours["import"] = command(*CONVERT, exported, "--image", ct, "-o", back)
+    # Plastimatch's own form of overlapping structures, which is its quickest.
+    packed, names, peer = folder / "packed.nrrd", folder / "names.txt", (*PLASTIMATCH, "--referenced-ct", ct)
+    theirs = {"import": command(*peer, "--input", exported, "--output-ss-img", packed, "--output-ss-list", names)}
+    theirs["export"] = command(
+        *peer, "--input-ss-img", packed, "--input-ss-list", names, "--output-dicom", folder / "theirs"
+    )
+    for job, (seconds, peak_gb) in ours.items():
+        peer_seconds, peer_gb = theirs[job]
+        print(
+            f"{job}: {seconds:.2f} s and {peak_gb:.2f} GB; Plastimatch {peer_seconds:.2f} s and {peer_gb:.2f} GB; "
+            f"{peer_seconds / seconds:.1f} times as fast"
+        )
+    print(f"largest error in a slice's area: {max(map(area_error, labels.segments)):.2%}")
+    print(f"lowest Dice, our round trip: {lowest_dice(read_labels(back), labels):.4f}")
+    through = read_labels(folder / "theirs", image=ct)
+    print(f"lowest Dice, ours to Plastimatch and back to us: {lowest_dice(through, labels):.4f}")
+
+
+def write_with_highdicom(array, names, files, path):
+    described = [highdicom.seg.SegmentDescription(n, name, TISSUE, TISSUE, "MANUAL") for n, name in enumerate(names, 1)]
+    equipment = ("manufacturer", "manufacturer_model_name", "software_versions", "device_serial_number")
+    sources = [dcmread(file, stop_before_pixels=True) for file in files]
+    uids = generate_uid(), 2, generate_uid(), 1
+    highdicom.seg.Segmentation(sources, array, "BINARY", described, *uids, **dict.fromkeys(equipment, "x")).save_as(
+        path
+    )
+
+
+def read_with_highdicom(path):
+    """Frame by frame, which is quicker than `get_volume` and leaves the frames to be put together."""
+    seg = highdicom.seg.segread(path)
+    return sum(np.count_nonzero(seg.get_stored_frame(number)) for number in range(1, seg.number_of_frames + 1))
+
+
+def against_highdicom(labels, ct, folder):
+    image, path, peers_path = read_volume(ct), folder / "ours.seg.dcm", folder / "theirs.dcm"
+    # highdicom needs overlapping structures as one array. To make it is not timed.
+    array = np.zeros((len(labels.segments), *labels.grid.shape), np.uint8)
+    for segment, whole in zip(labels.segments, array, strict=True):
+        segment.paint(whole, labels.grid.box, 1)
+    ours, theirs = {}, {}
+    ours["export"], _ = call(write_labels, labels, path, image=image)
+    theirs["export"], _ = call(
+        write_with_highdicom, np.moveaxis(array, 0, 3), labels.by_name, image.dicom_files, peers_path
+    )
+    ours["import"], back = call(read_labels, peers_path, image=image)
+    theirs["import"], voxels = call(read_with_highdicom, path)
+    for job, seconds in ours.items():
+        print(f"{job}: {seconds:.2f} s; highdicom {theirs[job]:.2f} s; {theirs[job] / seconds:.1f} times as fast")
+    print(f"lowest Dice, highdicom's file read by us: {lowest_dice(back, labels):.4f}")
+    print(f"voxels that highdicom finds in our file: {voxels / sum(one.voxels for one in labels.segments):.2%}")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", help="not needed")
     parser.add_argument("--structures", type=int, default=50)
-    labels = structures(parser.parse_args().structures)
-    ours, peer = (sys.executable, "-m", "atlasfusion", "convert"), ("plastimatch", "convert")
-    with tempfile.TemporaryDirectory() as temporary:
-        folder = Path(temporary)
-        ct, source, exported = folder / "ct", folder / "labels.seg.nrrd", folder / "ours.dcm"
-        write_dicom_series(Volume(np.zeros(GRID.shape, np.int16), GRID), ct)
-        write_labels(labels, source, image=None)
-        times = {"export": timed(*ours, source, "--image", ct, "-o", exported)}
-        times["import"] = timed(*ours, exported, "--image", ct, "-o", folder / "back.seg.nrrd")
-        # Plastimatch's own form of overlapping structures, which is its quickest.
-        packed, names = folder / "packed.nrrd", folder / "names.txt"
-        reading = (*peer, "--input", exported, "--referenced-ct", ct)
-        peers = {"import": timed(*reading, "--output-ss-img", packed, "--output-ss-list", names)}
-        writing = (*peer, "--input-ss-img", packed, "--input-ss-list", names, "--referenced-ct", ct)
-        peers["export"] = timed(*writing, "--output-dicom", folder / "theirs")
-        for job, (seconds, cpu) in times.items():
-            peer_seconds, peer_cpu = peers[job]
-            print(
-                f"{job}: {seconds:.2f} s ({cpu:.2f} s CPU); Plastimatch {peer_seconds:.2f} s ({peer_cpu:.2f} s CPU); "
-                f"{peer_seconds / seconds:.1f} times as fast"
-            )
-        seconds, cpu = timed(*ours, source, "--image", ct, "-o", folder / "ours.seg.dcm")
-        print(f"export as DICOM SEG: {seconds:.2f} s ({cpu:.2f} s CPU)")
-        print(f"largest error in a slice's area: {max(map(area_error, labels.segments)):.2%}")
-        start = time.perf_counter()
-        image = read_volume(ct)
-        print(f"reading the series, within a running program: {time.perf_counter() - start:.2f} s")
-        print(f"lowest Dice, our round trip: {lowest_dice(read_labels(folder / 'back.seg.nrrd'), labels):.4f}")
-        theirs = read_labels(folder / "theirs", image=image)
-        print(f"lowest Dice, ours to Plastimatch and back to us: {lowest_dice(theirs, labels):.4f}")
+    parser.add_argument("--slices", type=int, default=200)
+    parser.add_argument("--seg", action="store_true", help="time DICOM SEG instead")
+    arguments = parser.parse_args()
+    labels = structures(arguments.structures, arguments.slices)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        write_dicom_series(Volume(np.broadcast_to(np.int16(0), labels.grid.shape), labels.grid), folder / "ct")
+        (against_highdicom if arguments.seg else against_plastimatch)(labels, folder / "ct", folder)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--outbox", required=True, type=Path, metavar="DIR", help="the folder for the RTSTRUCTs")
     add_protocol(parser)
     parser.add_argument("--once", action="store_true", help="deal with what is in the inbox, and end")
-    text = f"how long a series must stay unchanged before it is contoured (default: {QUIET_SECONDS:g})"
+    text = f"how long a series must stay unchanged before its result is given out (default: {QUIET_SECONDS:g})"
     parser.add_argument("--quiet", type=float, default=QUIET_SECONDS, metavar="SECONDS", help=text)
     text = f"how long received images are then kept, for late slices (default: {LATE_QUIET_PERIODS} quiet periods)"
     parser.add_argument("--late", type=float, metavar="SECONDS", help=text)

@@ -1,4 +1,8 @@
-"""Takes each series that has gone quiet, has it contoured, and enters what came of it."""
+"""Takes each series that has gone quiet, has it contoured, and enters what came of it.
+
+A run starts halfway through the quiet period, and its verdict is held until the end. So the wait hides the run, and a
+slice that comes meanwhile costs only that run.
+"""
 
 from __future__ import annotations
 
@@ -44,6 +48,11 @@ class Waits:
     quiet_seconds: float
     late_seconds: float
 
+    @property
+    def start_seconds(self) -> float:
+        """How long a series must stay unchanged before its run may start."""
+        return self.quiet_seconds / 2
+
 
 class Scheduler:
     """`tally` counts what was decided. Any `InputError` or `OSError` from here is the service's, and no patient's."""
@@ -73,12 +82,12 @@ class Scheduler:
         self._discard_images()
         now = time.time()
         pending = [one for one in self._arrivals.series.values() if _is_due(self._entry(one), now)]
-        ready = [one for one in pending if self._is_quiet(one)]
+        ready = [one for one in pending if self._may_start(one)]
         if ready:
             # One that has been tried before goes behind the others.
             self._handle(min(ready, key=lambda one: (self._entry(one).starts + self._entry(one).crashes, one.since)))
         else:
-            ends = (one.since + self._waits.quiet_seconds for one in pending if one.key not in self._coming)
+            ends = (one.since + self._waits.start_seconds for one in pending if one.key not in self._coming)
             self._stop.wait(min([self._next_look, *ends]) - time.monotonic())
         return bool(pending)
 
@@ -96,8 +105,20 @@ class Scheduler:
         if time.monotonic() > self._next_look:
             self._look()
 
-    def _is_quiet(self, arrival: Arrival) -> bool:
-        return arrival.key not in self._coming and self._arrivals.quiet_seconds(arrival) >= self._waits.quiet_seconds
+    def _may_start(self, arrival: Arrival) -> bool:
+        return arrival.key not in self._coming and self._arrivals.quiet_seconds(arrival) >= self._waits.start_seconds
+
+    def _stays_unchanged(self, arrival: Arrival) -> bool:
+        """Wait for the end of a series' quiet period. Return False as soon as its files are others."""
+        while True:
+            self._look()
+            now = self._arrivals.series.get(arrival.key)
+            if now is None or now.files != arrival.files:
+                return False
+            if self._arrivals.quiet_seconds(now) >= self._waits.quiet_seconds:
+                return True
+            if self._stop.wait(min(self._next_look, now.since + self._waits.quiet_seconds) - time.monotonic()):
+                raise StopRequested
 
     def _entry(self, arrival: Arrival) -> SeriesEntry:
         entry, signature = self._entries[arrival.key], arrival.signature + "-broken" * (arrival.key in self._broken)
@@ -113,9 +134,7 @@ class Scheduler:
             verdict = Attempt("failed", f"The service was killed {MOST_STARTS} times while it contoured this series.")
         else:
             verdict = self._run(arrival, entry)
-            self._look()
-        now = self._arrivals.series.get(key)
-        if now is None or now.files != arrival.files or (key in self._coming and verdict.state != "contoured"):
+        if not self._stays_unchanged(arrival) or (key in self._coming and verdict.state != "contoured"):
             log.info("%s changed while it was being contoured.", key)
         else:
             if verdict.state in ("failed", "crashed"):

@@ -73,7 +73,7 @@ def serve(
         listen: `PORT` or `HOST:PORT`, to receive by C-STORE too. The default host is loopback.
         allow: Who may send, each as `AE` or `AE@HOST`. It is needed unless we listen on loopback.
         send: `AE@HOST:PORT`, to send each RTSTRUCT there too.
-        quiet_seconds: How long a series must stay unchanged before it is contoured.
+        quiet_seconds: How long a series must stay unchanged before its result is given out.
         late_seconds: How long received images are then kept, for late slices. The default is 20 quiet periods.
         stop: Set it, from another thread, to end the service.
 
@@ -119,7 +119,7 @@ def serve(
                 contourer.start()
                 if delivery:
                     _in_background(delivery, stack)
-                log.info("Watching the inbox. A series is contoured once it has been quiet for %g s.", quiet_seconds)
+                log.info("Watching the inbox. A result leaves once its series has been quiet for %g s.", quiet_seconds)
                 _until_stopped(scheduler, waits, stop)
     tally, unsent = scheduler.tally, len(delivery.unsent()) if delivery else 0
     return Tally(tally["contoured"], tally["passed over"], tally["incomplete"], tally["failed"], unsent)

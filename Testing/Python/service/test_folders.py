@@ -193,13 +193,31 @@ def test_each_series_has_its_own_quiet_period_whatever_its_files_dates(neck, inb
     assert [arrivals.quiet_seconds(one) for one in arrivals.series.values()] == [35, 15]
 
 
-def test_nothing_is_contoured_before_the_quiet_period_is_over(once, neck, inbox, in_process, monkeypatch):
+def test_no_run_starts_early_in_the_quiet_period(once, neck, inbox, in_process, monkeypatch):
     write_dicom_series(neck, inbox)
     stop, looks, look = threading.Event(), [], Arrivals.look
     monkeypatch.setattr(stop, "wait", lambda seconds: len(looks) > 3 and stop.set())
     monkeypatch.setattr(Arrivals, "look", lambda self: looks.append(look(self)))
     assert once(quiet_seconds=3600, stop=stop) == NOTHING
     assert in_process == []
+
+
+def test_a_result_is_held_until_the_quiet_period_is_over(once, neck, inbox, outbox, in_process, monkeypatch):
+    files, stop, clock, ahead = write_dicom_series(neck, inbox), threading.Event(), [0], []
+    late = files[-1].read_bytes()
+    files[-1].unlink()
+
+    def ten_seconds_pass(_):
+        clock[0] += 10
+        ahead.append((clock[0], len(in_process), visible(outbox)))
+        if clock[0] == 50:
+            files[-1].write_bytes(late)
+
+    monkeypatch.setattr(time, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(stop, "wait", ten_seconds_pass)
+    assert once(quiet_seconds=60, stop=stop).contoured == 1
+    assert {(40, 1), (80, 1), (90, 2), (110, 2)} <= {(seconds, runs) for seconds, runs, out in ahead if not out}
+    assert slices_of(only_result(outbox)) == uids(files)
 
 
 def test_a_slice_that_comes_during_the_run_drops_its_result(once, neck, inbox, outbox, monkeypatch):
