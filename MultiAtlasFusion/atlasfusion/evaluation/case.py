@@ -129,5 +129,5 @@ def _keep(registration: Registration, reference: Segmentation, folder: Path) -> 
     registration.save(folder / WARPED_FOLDER, overwrite=True)
     voters = registration.voters(DEFAULT_COLUMN.settings)
     samples: dict[str, Any] = collect_samples(voters, reference, resolve(DEFAULT, None, voters.target.grid.voxel_mm))
-    with new_file(folder / SAMPLES_FILE, overwrite=True) as path:
+    with new_file(folder / SAMPLES_FILE) as path:
         np.savez(path, **samples)

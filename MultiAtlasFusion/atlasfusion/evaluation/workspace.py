@@ -52,7 +52,7 @@ class Workspace:
                 "Name a new folder, or use --overwrite."
             )
         if stored is None or overwrite:
-            with new_file(folder / PLAN_FILE, overwrite=True) as path:
+            with new_file(folder / PLAN_FILE) as path:
                 path.write_text(versioned_text(WORKSPACE_VERSION, plan.to_json()), encoding="utf-8")
 
     def recall(self, key: object, parse: Callable[[Any], Stored]) -> Stored | None:
@@ -63,7 +63,7 @@ class Workspace:
             return None
 
     def store(self, key: object, data: Mapping[str, Any]) -> None:
-        with new_file(self._file(key), overwrite=True) as path:
+        with new_file(self._file(key)) as path:
             path.write_text(json.dumps(data), encoding="utf-8")
 
     def kept_for(self, case: str) -> Path:

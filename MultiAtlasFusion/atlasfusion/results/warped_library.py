@@ -11,7 +11,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from atlasfusion.core.atlas import NO_SCAN, Fit, Registered, WarpedAtlas, fusion_region
-from atlasfusion.core.box import Box
+from atlasfusion.core.box import EMPTY_BOX, Box
 from atlasfusion.core.conventions import Conventions
 from atlasfusion.core.patient import NO_INPUTS, PatientInputs
 from atlasfusion.core.segmentation import Segment, Segmentation
@@ -160,13 +160,16 @@ class Registration:
     def _write(self, atlas: WarpedAtlas, root: Path) -> None:
         grid, folder = self.registered.target.grid, _folder_of(atlas.fit, root)
         folder.mkdir(parents=True)
-        source = self.sources.get(atlas.name)
-        image = source.warped(grid) if source else np.full(grid.shape, NO_SCAN, np.int16)
-        image[atlas.image.box.slices] = atlas.image.read()
-        np.maximum(image, _NO_SCAN_IN_FILES, out=image)
-        write_volume(Volume(image, grid).reoriented(self.scan.grid), folder / IMAGE_FILE)
+        image = Volume(atlas.image.read(), grid.cropped(atlas.image.box))
+        # Without its source, an atlas is known only around the labels, and only that much is stored.
+        if source := self.sources.get(atlas.name):
+            whole = source.warped(grid)
+            whole[atlas.image.box.slices] = image.array
+            image = Volume(whole, grid)
+        image = Volume(np.maximum(image.array, _NO_SCAN_IN_FILES), image.grid).reoriented(self.scan.grid)
+        write_volume(image, folder / IMAGE_FILE)
         name = _LABELMAP_FILE if len(atlas.labels.layers()) == 1 else LABELS_FILE
-        write_labels(atlas.labels.on(self.scan.grid), folder / name, image=None)
+        write_labels(atlas.labels.on(image.grid), folder / name, image=None)
 
 
 def check_warped_output(folder: Path, *, overwrite: bool, inputs: InputPaths = ()) -> None:
@@ -214,9 +217,10 @@ def read_warped(library: Library, target: Volume, standard: Volume, hounsfield: 
         fit, _, conventions = entries[index]
         file = _folder_of(fit, root) / IMAGE_FILE
         stored = read_volume(file)
-        if not stored.grid.canonical().matches(grid):
+        array, box = stored.grid.rearrange(stored.array, grid) or (stored.array, EMPTY_BOX)
+        if box & region != region or box & grid.box != box:
             raise InputError(f"{file} is not on the scan's grid. Run `atlasfusion register` again.")
-        image = stored.reoriented(grid).array[region.slices].astype(np.int16)
+        image = array[region.slices_in(box)].astype(np.int16)
         image[image == _NO_SCAN_IN_FILES] = NO_SCAN
         return WarpedAtlas(fit, labels[index], Spilled(image, region), conventions)
 
