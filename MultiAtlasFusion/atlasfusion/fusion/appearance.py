@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-
 import numpy as np
 
 from atlasfusion.core.intensity import normalise
@@ -43,21 +41,25 @@ class Appearance:
         return gaussian(array, sigma_mm / self.grid.spacing_mm)
 
     def likelihood(self, at: np.ndarray) -> np.ndarray:
-        """Return, for flat indices, the log of how much commoner their intensity is in the structure than around it.
-
-        It is near 0 everywhere for a structure that has no contrast of its own.
-        """
-        return self._log_ratios[_bins(self.intensity.take(at))]
-
-    @cached_property
-    def _log_ratios(self) -> np.ndarray:
+        """Return the `log_likelihood_ratios` at flat indices, going by the structure and its surroundings."""
         nearby = np.flatnonzero(self.probability > _NEARBY_PROBABILITY)
-        bins, probability = _bins(self.intensity.take(nearby)), self.probability.take(nearby)
-        inside, outside = (
-            np.convolve(np.bincount(bins, w, _BINS), (1, 2, 1), "same") for w in (probability, 1 - probability)
+        return log_likelihood_ratios(
+            self.intensity.take(nearby), self.probability.take(nearby), self.intensity.take(at)
         )
-        inside, outside = (counts / max(counts.sum(), _RAREST) + _RAREST for counts in (inside, outside))
-        return np.log(inside / outside).astype(np.float32)
+
+
+def log_likelihood_ratios(intensities: np.ndarray, probabilities: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return the log of how much commoner each wanted intensity is in a structure than beside it, among some voxels.
+
+    It is near 0 everywhere for a structure that has no contrast of its own.
+    """
+    bins = _bins(intensities)
+    inside, outside = (
+        np.convolve(np.bincount(bins, weights, _BINS), (1, 2, 1), "same")
+        for weights in (probabilities, 1 - probabilities)
+    )
+    inside, outside = (counts / max(counts.sum(), _RAREST) + _RAREST for counts in (inside, outside))
+    return np.log(inside / outside).astype(np.float32)[_bins(wanted)]
 
 
 def _bins(intensities: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def write_tuned(folder: Path, tuned: Tuned) -> None:
         "settings": tuned.settings.to_json(),
         "corrector": {name: network.to_json() for name, network in (tuned.corrector or {}).items()},
     }
-    with new_file(Path(folder) / TUNED_FILE, overwrite=True) as path:
+    with new_file(Path(folder) / TUNED_FILE) as path:
         path.write_text(versioned_text(TUNED_VERSION, data, indent=None), encoding="utf-8")
 
 

@@ -45,8 +45,8 @@ class Step:
 class Plan:
     """The work of each stage; None skips one. Fits of unlike scans fall below `least_quality`.
 
-    `coarse` has the steps at 4 and 2 times the base resolution. `fine` has those at the base resolution, between it
-    and the finest if there is such a level, and at the finest.
+    `coarse` has the steps at 4 and 2 times the base resolution. `fine` has those at the base resolution and at each
+    finer level that the scan has. Only a large, fine MRI has the last, whose detail can guide a much looser field.
     """
 
     affine: Search | None = Search(block=3, reach=4, every=2)  # noqa: RUF009
@@ -57,8 +57,8 @@ class Plan:
     )
     fine: tuple[Step, ...] = (
         Step(5, Search(block=4, reach=2, every=8), GradientAscent(4, window=0.6, update=1.0, field=0.5)),
-        Step(2, None, GradientAscent(7, window=0.7, update=1.0, field=0.5)),
         Step(1.5, None, GradientAscent(5, window=0.7, update=1.0, field=0.45)),
+        Step(1.5, None, GradientAscent(12, window=1.4, update=1.0, field=0.3)),
     )
     least_quality: float = 0.48
 
@@ -151,9 +151,8 @@ def align_finely(pair: Pair, plan: Plan, coarse: Alignment) -> Alignment:
     if coarse.labels_mm is None or not plan.fine:
         return coarse
     resolutions = pair.target.resolutions
-    steps = (plan.fine[0], *plan.fine[len(plan.fine) - len(resolutions.fine_mm) :])
     residual = None
-    for spacing_mm, step in zip((resolutions.base_mm, *resolutions.fine_mm), steps, strict=True):
+    for spacing_mm, step in zip((resolutions.base_mm, *resolutions.fine_mm), plan.fine, strict=False):
         level = pair.level(spacing_mm, _around(coarse.labels_mm, pair.target, spacing_mm, step), coarse.warp, residual)
         _improve(level, pair.atlas.levels[spacing_mm], step)
         residual = level.residual

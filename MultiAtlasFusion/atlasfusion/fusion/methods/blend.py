@@ -1,60 +1,79 @@
 """The default method: joint label fusion, blended with each voxel's neighbours and with the target's own contrast."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
+from atlasfusion.core.box import Box
+from atlasfusion.core.intensity import normalise
 from atlasfusion.core.votes import TIE, ProbabilityMap, Votes
-from atlasfusion.fusion.appearance import Appearance, log_odds, probability_of
+from atlasfusion.fusion.appearance import log_likelihood_ratios, log_odds, probability_of
 from atlasfusion.fusion.layers import Layer
-from atlasfusion.fusion.methods.jlf import joint_votes
+from atlasfusion.fusion.methods import mv
+from atlasfusion.fusion.methods.jlf import Weighing, joint_votes
 from atlasfusion.kernels.filters import gaussian
-from atlasfusion.runtime.progress import Progress
+from atlasfusion.runtime.progress import SILENT, Progress
 from atlasfusion.runtime.threads import map_threads
 from atlasfusion.settings import Settings
 
 # By default patches are searched one voxel away. Where voxels are wider than this, that would undo the registration.
 WIDEST_SEARCH_MM = 2.5
+# Patches that vary by less than about 50 HU are flat, and their noise is not stretched into a pattern.
+WEIGHING = Weighing(alpha=0.05, noise=3e-3)
+# HU mean the same in every CT, so there a patch's brightness counts as well as its pattern.
+CT_WEIGHING = WEIGHING._replace(brightness=1.5)
+# A border that the atlases scatter so widely follows no edge, and then a like patch says nothing of the label.
+# Between these widths, the votes go over to a plain majority's.
+MAJORITY_WIDTHS_MM = (2.2, 3.2)
 # The votes are mixed with a blurred copy. Its sigma and its weight grow with the width of the atlases' disagreement.
 BLUR_WIDTHS, BLUR_LIMITS_MM = 1.5, (2.0, 6.0)
 BLUR_WEIGHT_PER_MM, MOST_BLUR_WEIGHT = 0.35, 0.7
 # Neighbouring voxels are far from independent, so the likelihood counts for much less than in Bayes' rule.
-LIKELIHOOD_WEIGHT = 0.4
-# Patches that vary by less than about 50 HU are flat, and their noise is not stretched into a pattern.
-PATCH_NOISE = 3e-3
-# HU mean the same in every CT, so there a patch's brightness counts as well as its pattern.
-CT_BRIGHTNESS = 1.5
-_AREA_BLUR_MM = 2.0
+LIKELIHOOD_WEIGHT = 0.5
 
 
 def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
     if settings.search_mm is None:
         voxel_mm = layer.grid.voxel_mm
         settings = replace(settings, search_mm=voxel_mm if voxel_mm <= WIDEST_SEARCH_MM else 0)
-    brightness = CT_BRIGHTNESS if layer.hounsfield else 0
-    votes = joint_votes(layer, settings, progress, strided=True, noise=PATCH_NOISE, brightness=brightness)
-    return votes.with_competing(list(map_threads(lambda one: _blended(layer, one), votes.probabilities)))
+    votes = joint_votes(layer, settings, progress, strided=True, weighing=CT_WEIGHING if layer.hounsfield else WEIGHING)
+    maps = list(votes.probabilities)
+    widths_mm = list(map_threads(lambda one: disagreement_mm(one.array, layer.grid.spacing_mm), maps))
+    shares = np.interp(widths_mm, MAJORITY_WIDTHS_MM, (0, 1)).tolist()
+    if wide := [index for index, share in enumerate(shares) if share]:
+        majority = mv.vote(replace(layer, structures=tuple(compress(layer.structures, shares))), settings, SILENT)
+        for index, plain in zip(wide, majority.probabilities, strict=True):
+            maps[index] = _mixed(maps[index], plain, shares[index])
+    return votes.with_competing(
+        list(map_threads(lambda each: _blended(layer, *each), list(zip(maps, widths_mm, strict=True))))
+    )
 
 
 def disagreement_mm(probability: np.ndarray, spacing_mm: np.ndarray) -> float:
     """Return how far the atlases' borders scatter: the integral of `p (1 - p)` over the area of the border."""
-    smooth = np.pad(gaussian(probability, _AREA_BLUR_MM / spacing_mm)[:, ::2, ::2], 1)
-    slopes = np.gradient(smooth, *(spacing_mm * (1, 2, 2)).tolist())
-    area = 4 * np.sqrt(sum(slope * slope for slope in slopes)).sum(dtype=float)
-    return float((probability * (1 - probability)).sum(dtype=float) / max(area, TIE))
+    sampled = np.pad(probability[:, ::2, ::2], 1)
+    slopes = np.gradient(sampled, *(spacing_mm * (1, 2, 2)).tolist())
+    area = np.sqrt(sum(slope * slope for slope in slopes)).sum(dtype=float)
+    return float((sampled * (1 - sampled)).sum(dtype=float) / max(area, TIE))
 
 
-def _blended(layer: Layer, probability: ProbabilityMap) -> ProbabilityMap:
+def _mixed(first: ProbabilityMap, second: ProbabilityMap, share: float) -> ProbabilityMap:
+    box = Box.around([first.box, second.box])
+    return ProbabilityMap(box, (1 - share) * first.over(box) + share * second.over(box))
+
+
+def _blended(layer: Layer, votes: ProbabilityMap, width_mm: float) -> ProbabilityMap:
     """Voxels that the atlases agree on keep their probability."""
-    if not probability.box.voxels:
-        return probability
-    width_mm = disagreement_mm(probability.array, layer.grid.spacing_mm)
+    if not votes.box.voxels:
+        return votes
     blur_mm = float(np.clip(BLUR_WIDTHS * width_mm, *BLUR_LIMITS_MM))
     weight = min(BLUR_WEIGHT_PER_MM * width_mm, MOST_BLUR_WEIGHT)
-    seen = Appearance(layer, probability, blur_mm)
-    at = np.flatnonzero((seen.probability > 0) & (seen.probability < 1 - TIE))
-    neighbours = seen.blurred(seen.probability, blur_mm).take(at)
-    smoothed = (1 - weight) * seen.probability.take(at) + weight * neighbours
-    blended = seen.probability.copy()
-    blended.put(at, probability_of(log_odds(smoothed) + LIKELIHOOD_WEIGHT * seen.likelihood(at)))
-    return ProbabilityMap(seen.box, blended)
+    box = votes.box.grown(1) & layer.region
+    probability = votes.over(box)
+    at = np.flatnonzero((probability > 0) & (probability < 1 - TIE))
+    own, intensities = probability.take(at), normalise(layer.target.array[box.slices].take(at))
+    smoothed = (1 - weight) * own + weight * gaussian(probability, blur_mm / layer.grid.spacing_mm).take(at)
+    contrast = log_likelihood_ratios(intensities, own, intensities)
+    probability.put(at, probability_of(log_odds(smoothed) + LIKELIHOOD_WEIGHT * contrast))
+    return ProbabilityMap(box, probability)

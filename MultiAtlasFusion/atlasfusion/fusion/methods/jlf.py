@@ -1,11 +1,13 @@
 """Joint label fusion (Wang et al.), with the choices that ANTs makes.
 
 Each atlas offers its best-correlated patch in the search window. With r_i the absolute residual of its standardised
-patch, M_ij = (r_i . r_j / (patch size - 1))^2, plus ALPHA on the diagonal. The weights solve M w = 1, are clipped at 0
+patch, M_ij = (r_i . r_j / (patch size - 1))^2, plus alpha on the diagonal. The weights solve M w = 1, are clipped at 0
 and scaled to sum to 1, and vote over the whole patch.
 """
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +24,20 @@ from atlasfusion.kernels.jit import kernel
 from atlasfusion.runtime.progress import Progress
 from atlasfusion.settings import Settings
 
-ALPHA = np.float32(0.1)
 LARGEST_SUBSET = 32
 # Voxels whose systems are solved side by side, one in each lane of the processor's vectors.
 _LANES = 64
+
+
+class Weighing(NamedTuple):
+    """`alpha` evens out the weights. A patch is standardised as `(x - mean) / sqrt(var + noise) + brightness mean`."""
+
+    alpha: float = 0.1
+    noise: float = float(LEAST_DIFFERENCE)
+    brightness: float = 0.0
+
+
+AS_PUBLISHED = Weighing()
 
 
 def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
@@ -33,19 +45,12 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
 
 
 def joint_votes(
-    layer: Layer,
-    settings: Settings,
-    progress: Progress,
-    *,
-    strided: bool = False,
-    noise: float | np.float32 = LEAST_DIFFERENCE,
-    brightness: float = 0,
+    layer: Layer, settings: Settings, progress: Progress, *, strided: bool = False, weighing: Weighing = AS_PUBLISHED
 ) -> Votes:
     """Return the votes. If `strided`, time grows neither with the patch nor faster than the number of atlases.
 
     Patches are then a radius apart, not a voxel, and a large library is weighed in subsets. The search goes by squared
     difference, leaves out its window's corners, and changes no voxel on which the atlases agree.
-    See `_standardise` for `noise` and `brightness`.
     """
     reach = window_reach(layer.grid, settings.radius_mm or 0)
     offsets = search_offsets(layer.grid, settings.search_mm or 0, settings.search_step_mm or 0)
@@ -73,9 +78,7 @@ def joint_votes(
                 matches = (_closest_matches if strided else _best_matches)(tile, patches, images, atlas_labels)
             else:
                 matches = np.where(atlas_labels.take(patches.at, axis=1) == NO_VOTE, -1, patches.at.astype(np.int32))
-            weights = _weights(
-                tile.target.ravel(), images, patches.at, matches, patch, np.float32(noise), np.float32(brightness)
-            )
+            weights = _weights(tile.target.ravel(), images, patches.at, matches, patch, *np.array(weighing, np.float32))
             if len(subsets) > 1:
                 weights *= np.count_nonzero(matches >= 0, axis=0)[:, None]
             _cast_patches(tally, slots, atlas_labels, patches.at, matches, patch, weights)
@@ -161,7 +164,7 @@ def _standardise(
     noise: np.float32,
     brightness: np.float32,
 ) -> None:
-    """Fill `(size, lanes)` with the patches at `centres`, as `(x - mean) / sqrt(var + noise) + brightness mean`."""
+    """Fill `(size, lanes)` with the patches at `centres`, standardised as `Weighing` says."""
     size, lanes = patches.shape
     mean, scale = np.zeros(lanes, np.float32), np.zeros(lanes, np.float32)
     for point in range(size):
@@ -204,6 +207,7 @@ def _weights(
     at: np.ndarray,
     matches: np.ndarray,
     patch: np.ndarray,
+    alpha: np.float32,
     noise: np.float32,
     brightness: np.float32,
 ) -> np.ndarray:
@@ -236,7 +240,7 @@ def _weights(
                     known[lane] = mean * mean - known[lane]
                 for lane in range(product.size):
                     lower[i, j, lane] = (
-                        known[lane] * lower[j, j, lane] if j < i else (known[lane] + ALPHA) ** np.float32(-0.5)
+                        known[lane] * lower[j, j, lane] if j < i else (known[lane] + alpha) ** np.float32(-0.5)
                     )
             _dot(known, lower[i], solution, i)
             for lane in range(product.size):

@@ -10,7 +10,7 @@ import numpy as np
 
 from atlasfusion.core.box import Box
 from atlasfusion.core.conventions import SOLID, TISSUES_HU, Conventions, is_solid, is_tissue
-from atlasfusion.core.morphology import holes
+from atlasfusion.core.morphology import dilate, holes
 from atlasfusion.core.volume import Volume
 from atlasfusion.core.votes import ProbabilityMap, Votes
 from atlasfusion.fusion.layers import Layer
@@ -106,5 +106,6 @@ def _kept_out(probability: ProbabilityMap, ct: Volume, tissues: list[str]) -> Pr
     if (forbidden & inside).any():
         forbidden &= ~holes(inside & ~forbidden, in_slices=True)
     if SOLID in tissues:
-        forbidden |= is_solid(ct.array, ct.grid.spacing_mm)
+        # The outermost pixels of a mass are partly air, and a lung is usually drawn through them.
+        forbidden |= ~dilate(~is_solid(ct.array, ct.grid.spacing_mm), (0, 1, 1))
     return ProbabilityMap(probability.box, np.where(forbidden, np.float32(0), probability.array))

@@ -4,11 +4,9 @@ A majority vote shrinks whatever the atlases place differently, thin structures 
 than half of the votes, and less still where it would otherwise lose much of the volume that the votes add up to.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
-from atlasfusion.core.votes import TIE, ProbabilityMap, Votes
+from atlasfusion.core.votes import TIE, ProbabilityMap, Votes, total
 
 # The usual threshold offsets the shrinking on average. Where the atlases hardly agree, a contour still needs the least.
 USUAL_THRESHOLD, LEAST_THRESHOLD = 0.445, 0.25
@@ -25,15 +23,20 @@ def adaptive_threshold(probabilities: np.ndarray, certain: float = 0.0) -> float
 
 
 def reweighed(votes: Votes, background_weight: float | None) -> Votes:
-    """Return the probabilities with background's votes reweighed: by one weight, or to each adaptive threshold."""
-    box, raised = votes.box, []
+    """Return the probabilities with background's votes reweighed: by one weight, or to each adaptive threshold.
+
+    Structures keep their ratios to one another, so that a doubtful one gains only from background.
+    """
+    box = votes.box
+    own, raised = total(votes.probabilities, box), np.zeros(box.shape, np.float32)
     for one in votes.probabilities:
         gain = 1 / background_weight if background_weight else 1 / adaptive_threshold(one.array) - 1
-        raised.append(ProbabilityMap(one.box, np.float32(gain) * one.array))
-    scale = votes.background(box)
-    for one in raised:
-        one.add_to(scale, box)
-    return replace(votes, probabilities=tuple(raised)).divided_by(np.maximum(scale, TIE, out=scale), box)
+        ProbabilityMap(one.box, np.float32(gain) * one.array).add_to(raised, box)
+    # Background's votes are divided by the mean gain of the structures that have votes there.
+    scale = np.divide(np.maximum(1 - own, 0), np.maximum(raised, TIE * TIE, out=raised), out=raised)
+    scale += 1
+    scale *= own
+    return votes.divided_by(np.maximum(scale, TIE * TIE, out=scale), box)
 
 
 def thresholded(votes: Votes, threshold: float) -> Votes:
