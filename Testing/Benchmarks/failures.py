@@ -199,7 +199,7 @@ LIBRARIES = {
     },
 }
 # For each data set: how many scans are contoured unchanged, and on how many each change is tried.
-COUNTS = {"hippocampus": (10, 3), "headneck": (8, 2), "thorax": (4, 1), "neck-targets": (10, 0), "brain": (2, 0)}
+COUNTS = {"hippocampus": (10, 3), "headneck": (8, 4), "thorax": (4, 1), "neck-targets": (10, 0), "brain": (2, 0)}
 
 
 def patients(data, name, on):

@@ -113,11 +113,12 @@ def coverage_map(labels: Segmentation, spacing_mm: float) -> Volume:
     covered = np.zeros(grid.shape, bool)
     for segment in labels.segments:
         if segment.box.voxels:
-            mask, first = segment.mask, np.subtract(segment.box.start, box.start)
-            for axis in range(3):
-                starts = np.arange(-(first[axis] % block[axis]), mask.shape[axis], block[axis]).clip(0)
-                mask = np.logical_or.reduceat(mask, starts, axis)
-            covered[Box.at(first // block, mask.shape).slices] |= mask
+            first = np.subtract(segment.box.start, box.start) // block
+            blocks = Box(as_index(first), as_index(-(-np.subtract(segment.box.stop, box.start) // block)))
+            mask = segment.mask_in(Box.at(box.start + first * block, np.multiply(blocks.shape, block)))
+            for axis, width in enumerate(block):
+                mask = mask.reshape(*mask.shape[:axis], -1, width, *mask.shape[axis + 1 :]).any(axis + 1)
+            covered[blocks.slices] |= mask
     return Volume(gaussian(covered, 0.5), grid)
 
 

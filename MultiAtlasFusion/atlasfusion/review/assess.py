@@ -29,7 +29,7 @@ def assess(
     canonical = image.reoriented(grid)
     axial = np.abs(grid.index_map(image.grid)[:3, 0]).argmax()
     unlike = asymmetries(segmentation, registered, evidence)
-    off_edges = lie_off_edges(segmentation, registered.target)
+    off_edges = lie_off_edges(segmentation, registered)
     drawn = defaultdict(list)
     for atlas in registered.atlases:
         for own in atlas.labels.segments:

@@ -80,4 +80,4 @@ def test_a_structure_of_air_keeps_its_vessels_and_stays_out_of_a_solid_mass():
     seen = conventions_of(COLUMN, lung)
     assert SOLID in seen.structures["A"].avoids
     assert SOLID not in conventions_of(COLUMN, np.where(mass, 40, lung)).structures["A"].avoids
-    np.testing.assert_array_equal(fused([COLUMN], seen, np.where(mass, 40, lung)), COLUMN & ~mass)
+    np.testing.assert_array_equal(fused([COLUMN], seen, np.where(mass, 40, lung)), COLUMN & ~(mass & (I >= 7)))

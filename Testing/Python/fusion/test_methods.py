@@ -176,27 +176,40 @@ def test_the_blend_adds_the_targets_own_contrast_to_smoothed_joint_votes():
     bright = along < 13
     registered = library(labelmaps, None, np.where(bright, 60, -80), spacing_mm=4)
     probability = labelmaps.mean(axis=0)
-    width_mm = blend.disagreement_mm(probability[..., :19].astype(np.float32), np.full(3, 4.0))
-    sigma, weight = max(2, 1.5 * width_mm) / 4, min(0.7, 0.35 * width_mm)
+    border = blend.Border.of(probability[..., :19].astype(np.float32), np.full(3, 4.0))
+    sigma, weight = (border.width_mm * border.depth_mm) ** 0.5 / 4, min(0.7, 0.45 * border.width_mm)
+    disputed = (probability > 0) & (probability < 1)
     blurred = ndimage.gaussian_filter(probability, sigma, mode="nearest", radius=max(1, round(2.5 * sigma)))
     smoothed = (1 - weight) * probability + weight * blurred
     # The two intensities are far apart, so each keeps half of its smoothed histogram's weight in its own bin.
     inside, outside = (
         np.where(bright, weights[bright].sum(), weights[~bright].sum()) / weights.sum() / 2 + 1e-4
-        for weights in (probability, (1 - probability) * (probability > 0))
+        for weights in (probability * disputed, (1 - probability) * disputed)
     )
-    odds = np.log((smoothed + 0.02) / (1.02 - smoothed)) + 0.4 * np.log(inside / outside)
-    expected = np.where((probability > 0) & (probability < 1), 1.04 / (1 + np.exp(-odds)) - 0.02, probability)
+    odds = np.log((smoothed + 0.02) / (1.02 - smoothed)) + 0.5 * np.log(inside / outside)
+    expected = np.where(disputed, 1.04 / (1 + np.exp(-odds)) - 0.02, probability)
     found = probabilities_of(registered, method="blend")[1]
     np.testing.assert_allclose(found, expected, atol=1e-4)
-    np.testing.assert_array_equal(found > 0.5, bright)
+    np.testing.assert_array_equal((found > smoothed)[disputed], bright[disputed])
 
 
 def test_the_width_of_disagreement_is_that_of_a_scattered_border():
     """Borders that scatter evenly over 12 mm give 12 / 6."""
     radius = np.linalg.norm(np.indices((80, 80, 80)) - 39.5, axis=0)
     probability = np.clip((33 - radius) / 12, 0, 1).astype(np.float32)
-    assert blend.disagreement_mm(probability, np.ones(3)) == pytest.approx(2, rel=0.05)
+    border = blend.Border.of(probability, np.ones(3))
+    assert (border.width_mm, border.depth_mm) == pytest.approx((2, 27 / 3), rel=0.05)
+
+
+@pytest.mark.parametrize(("apart", "follows_the_like_atlas"), [(0.6, True), (3, False)])
+def test_where_atlases_scatter_widely_the_most_alike_has_no_more_say(apart, follows_the_like_atlas):
+    random = np.random.default_rng(0)
+    along = np.abs(np.indices((48, 48, 48)) - 23.5).max(axis=0)
+    labelmaps = np.array([along < 8 + apart * step for step in range(5)])
+    scans = random.integers(-100, 100, labelmaps.shape)
+    registered = library(labelmaps, scans, scans[0], spacing_mm=4)
+    disputed = probabilities_of(registered, method="blend")[1][labelmaps[1] & ~labelmaps[0]]
+    assert (disputed.mean() < 0.5) == follows_the_like_atlas
 
 
 def test_subsets_count_by_their_members_whose_scans_reach(monkeypatch):

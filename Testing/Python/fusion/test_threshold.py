@@ -3,10 +3,18 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from atlasfusion.core.grid import Grid
+from atlasfusion.core.votes import ProbabilityMap, Votes
 from atlasfusion.fusion.fuse import fuse_labels
-from atlasfusion.fusion.priors.threshold import LEAST_THRESHOLD, LEAST_VOLUME_KEPT, USUAL_THRESHOLD, adaptive_threshold
+from atlasfusion.fusion.priors.threshold import (
+    LEAST_THRESHOLD,
+    LEAST_VOLUME_KEPT,
+    USUAL_THRESHOLD,
+    adaptive_threshold,
+    reweighed,
+)
 from atlasfusion.settings import Settings
-from fusion_cases import library
+from fusion_cases import library, structures
 
 
 @given(st.lists(st.integers(1, 12), min_size=1, max_size=40))
@@ -28,3 +36,11 @@ def test_a_thin_structure_that_no_majority_agrees_on_is_still_contoured():
     assert not fuse_labels(registered, Settings.plain("mv")).segmentation.labelmap().any()
     found = fuse_labels(registered, Settings(method="mv")).segmentation.labelmap()
     assert found[2:10, 3:5, 4:10].all() and not found[labelmaps.sum(axis=0) < 2].any()
+
+
+def test_a_doubtful_structure_gains_from_background_but_not_from_its_neighbour():
+    sure, doubtful = np.array([[1, 1, 0.55, 0, 0, 0], [0, 0, 0.45, 0.3, 0.3, 0.3]], np.float32)[:, None, None]
+    grid = Grid.axis_aligned(sure.shape, 1)
+    votes = Votes(grid, structures(2), (ProbabilityMap(grid.box, sure), ProbabilityMap(grid.box, doubtful)))
+    assert reweighed(votes, 0.25).probabilities[1].array.ravel() == pytest.approx([0, 0, 0.45] + [1.2 / 1.9] * 3)
+    assert reweighed(votes, None).rank(grid.box)[0].ravel().tolist() == [1, 1, 1, 2, 2, 2]

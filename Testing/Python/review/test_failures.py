@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from atlasfusion import InputError, Settings, pipeline
+from atlasfusion.core.atlas import Fit, Registered, WarpedAtlas
 from atlasfusion.core.grid import Grid
 from atlasfusion.core.intensity import standardise
 from atlasfusion.core.segmentation import Segment, Segmentation, Structure, dice
+from atlasfusion.core.spill import Spilled
 from atlasfusion.core.volume import Volume
 from atlasfusion.library.in_memory import LibraryInMemory
 from atlasfusion.phantom.population import make_subject
@@ -85,17 +87,31 @@ def organs(spacing_mm=1):
     return labels, Volume(hu.astype(np.int16), grid)
 
 
+def off_edges(contours, scan, drawn=None):
+    """Judge the contours beside four atlases that have the same scan, and the labels `drawn` or the same."""
+    image = Spilled(scan.array, scan.grid.box)
+    atlases = tuple(WarpedAtlas(Fit(str(n), 1), drawn or contours, image) for n in range(4))
+    return lie_off_edges(contours, Registered(scan, True, contours.structures, atlases))
+
+
 @pytest.mark.parametrize("spacing_mm", [1, 2])
 def test_contours_lie_off_the_edges_only_if_a_shift_puts_them_on_them(spacing_mm):
     labels, scan = organs(spacing_mm)
     moved = shifted(labels, np.array((4, 6, -4)) // spacing_mm)
-    assert lie_off_edges(moved, scan)
-    assert not lie_off_edges(labels, scan)
-    assert not lie_off_edges(moved, replace(scan, array=np.zeros_like(scan.array)))
+    assert off_edges(moved, scan)
+    assert not off_edges(labels, scan)
+    assert not off_edges(moved, replace(scan, array=np.zeros_like(scan.array)))
+    assert not off_edges(moved, scan, drawn=labels)
 
 
 def test_a_few_levels_that_have_no_edges_are_not_taken_for_shifted():
     scan = standardise(CASE.image)[0]
     labels = CASE.labels.on(scan.grid)
     for names in (["LN_Neck_IV_L"], ["LN_Neck_III_L", "LN_Neck_III_R", "LN_Neck_IV_L", "LN_Neck_IV_R"], labels.by_name):
-        assert not lie_off_edges(labels.only(names), scan)
+        assert not off_edges(labels.only(names), scan)
+
+
+def test_good_levels_on_very_coarse_scans_are_not_taken_for_shifted():
+    case, *atlases = (make_subject(seed, spacing_mm=6) for seed in (5, 6, 7, 8, 1))
+    result = pipeline.segment(case.image, LibraryInMemory(atlases))
+    assert not any("off_edges" in flags for flags in failure_flags(result).values())

@@ -1,7 +1,10 @@
 """The default method: joint label fusion, blended with each voxel's neighbours and with the target's own contrast."""
 
-from dataclasses import replace
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
 from itertools import compress
+from math import sqrt
 
 import numpy as np
 
@@ -26,9 +29,9 @@ CT_WEIGHING = WEIGHING._replace(brightness=1.5)
 # A border that the atlases scatter so widely follows no edge, and then a like patch says nothing of the label.
 # Between these widths, the votes go over to a plain majority's.
 MAJORITY_WIDTHS_MM = (2.2, 3.2)
-# The votes are mixed with a blurred copy. Its sigma and its weight grow with the width of the atlases' disagreement.
-BLUR_WIDTHS, BLUR_LIMITS_MM = 1.5, (2.0, 6.0)
-BLUR_WEIGHT_PER_MM, MOST_BLUR_WEIGHT = 0.35, 0.7
+# The votes are mixed with a blurred copy, whose weight grows with the width of the atlases' disagreement.
+BLUR_WEIGHT_PER_MM, MOST_BLUR_WEIGHT = 0.45, 0.7
+_WIDEST_BLUR_MM = 8.0
 # Neighbouring voxels are far from independent, so the likelihood counts for much less than in Bayes' rule.
 LIKELIHOOD_WEIGHT = 0.5
 
@@ -39,23 +42,39 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
         settings = replace(settings, search_mm=voxel_mm if voxel_mm <= WIDEST_SEARCH_MM else 0)
     votes = joint_votes(layer, settings, progress, strided=True, weighing=CT_WEIGHING if layer.hounsfield else WEIGHING)
     maps = list(votes.probabilities)
-    widths_mm = list(map_threads(lambda one: disagreement_mm(one.array, layer.grid.spacing_mm), maps))
-    shares = np.interp(widths_mm, MAJORITY_WIDTHS_MM, (0, 1)).tolist()
+    borders = list(map_threads(lambda one: Border.of(one.array, layer.grid.spacing_mm), maps))
+    shares = np.interp([border.width_mm for border in borders], MAJORITY_WIDTHS_MM, (0, 1)).tolist()
     if wide := [index for index, share in enumerate(shares) if share]:
         majority = mv.vote(replace(layer, structures=tuple(compress(layer.structures, shares))), settings, SILENT)
         for index, plain in zip(wide, majority.probabilities, strict=True):
             maps[index] = _mixed(maps[index], plain, shares[index])
-    return votes.with_competing(
-        list(map_threads(lambda each: _blended(layer, *each), list(zip(maps, widths_mm, strict=True))))
-    )
+    blended = map_threads(lambda index: _blended(layer, maps[index], borders[index]), range(len(maps)))
+    return votes.with_competing(list(blended))
 
 
-def disagreement_mm(probability: np.ndarray, spacing_mm: np.ndarray) -> float:
-    """Return how far the atlases' borders scatter: the integral of `p (1 - p)` over the area of the border."""
-    sampled = np.pad(probability[:, ::2, ::2], 1)
-    slopes = np.gradient(sampled, *(spacing_mm * (1, 2, 2)).tolist())
-    area = np.sqrt(sum(slope * slope for slope in slopes)).sum(dtype=float)
-    return float((sampled * (1 - sampled)).sum(dtype=float) / max(area, TIE))
+@dataclass(frozen=True)
+class Border:
+    """Two integrals over a structure, each divided by the area of its border.
+
+    Attributes:
+        width_mm: That of `p (1 - p)`: how far the atlases' borders scatter.
+        depth_mm: That of `p`: how thick the structure is.
+    """
+
+    width_mm: float
+    depth_mm: float
+
+    @classmethod
+    def of(cls, probability: np.ndarray, spacing_mm: np.ndarray) -> Border:
+        sampled = np.pad(probability[:, ::2, ::2], 1)
+        slopes = np.gradient(sampled, *(spacing_mm * (1, 2, 2)).tolist())
+        area = max(float(np.sqrt(sum(slope * slope for slope in slopes)).sum(dtype=float)), TIE)
+        return cls(float((sampled * (1 - sampled)).sum(dtype=float)) / area, float(sampled.sum(dtype=float)) / area)
+
+    @property
+    def blur_mm(self) -> float:
+        """A blur moves a border inwards by about `sigma^2 / depth`. This one moves it no further than it scatters."""
+        return min(sqrt(self.width_mm * self.depth_mm), _WIDEST_BLUR_MM)
 
 
 def _mixed(first: ProbabilityMap, second: ProbabilityMap, share: float) -> ProbabilityMap:
@@ -63,17 +82,16 @@ def _mixed(first: ProbabilityMap, second: ProbabilityMap, share: float) -> Proba
     return ProbabilityMap(box, (1 - share) * first.over(box) + share * second.over(box))
 
 
-def _blended(layer: Layer, votes: ProbabilityMap, width_mm: float) -> ProbabilityMap:
+def _blended(layer: Layer, votes: ProbabilityMap, border: Border) -> ProbabilityMap:
     """Voxels that the atlases agree on keep their probability."""
     if not votes.box.voxels:
         return votes
-    blur_mm = float(np.clip(BLUR_WIDTHS * width_mm, *BLUR_LIMITS_MM))
-    weight = min(BLUR_WEIGHT_PER_MM * width_mm, MOST_BLUR_WEIGHT)
+    weight = min(BLUR_WEIGHT_PER_MM * border.width_mm, MOST_BLUR_WEIGHT)
     box = votes.box.grown(1) & layer.region
     probability = votes.over(box)
     at = np.flatnonzero((probability > 0) & (probability < 1 - TIE))
     own, intensities = probability.take(at), normalise(layer.target.array[box.slices].take(at))
-    smoothed = (1 - weight) * own + weight * gaussian(probability, blur_mm / layer.grid.spacing_mm).take(at)
+    smoothed = (1 - weight) * own + weight * gaussian(probability, border.blur_mm / layer.grid.spacing_mm).take(at)
     contrast = log_likelihood_ratios(intensities, own, intensities)
     probability.put(at, probability_of(log_odds(smoothed) + LIKELIHOOD_WEIGHT * contrast))
     return ProbabilityMap(box, probability)
