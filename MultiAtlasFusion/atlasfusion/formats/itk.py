@@ -106,31 +106,13 @@ def modality_of(image: sitk.Image) -> str | None:
     return None
 
 
-def image_of(array: np.ndarray, grid: Grid) -> sitk.Image:
-    return _placed(sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array), grid)
-
-
-def blank_labels(grid: Grid, layers: int, largest: int) -> tuple[sitk.Image, np.ndarray]:
-    """Return an image of zeros that can hold values up to `largest`, and its own `(k, j, i, layer)` voxels to fill."""
-    kind = f"sitk{'Vector' * (layers > 1)}UInt{8 * np.min_scalar_type(largest).itemsize}"
-    image = _placed(sitk.Image(grid.shape[::-1], getattr(sitk, kind), layers), grid)
-    return image, np.asarray(_Voxels(image, read_only=False)).reshape(*grid.shape, layers)
-
-
-def _placed(image: sitk.Image, grid: Grid) -> sitk.Image:
-    image.SetSpacing(grid.spacing_mm[::-1].tolist())
-    image.SetOrigin(grid.affine[:3, 3].tolist())
-    image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm)[:, ::-1].ravel().tolist())
-    return image
-
-
 class _Voxels:
     """Keeps an image alive for as long as an array looks at its memory, which SimpleITK's own view does not."""
 
-    def __init__(self, image: sitk.Image, *, read_only: bool = True) -> None:
+    def __init__(self, image: sitk.Image) -> None:
         self._image = image
         self._view = sitk.GetArrayViewFromImage(image)
-        self.__array_interface__ = self._view.__array_interface__ | {"data": (self._view.ctypes.data, read_only)}
+        self.__array_interface__ = self._view.__array_interface__ | {"data": (self._view.ctypes.data, True)}
 
 
 def _is_gipl(path: Path) -> bool:

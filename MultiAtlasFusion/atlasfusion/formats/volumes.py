@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 import SimpleITK as sitk
 
 from atlasfusion.core.grid import Grid
@@ -75,7 +76,13 @@ def from_sitk(image: sitk.Image, *, what: object = "The image") -> Volume:
 
 
 def to_sitk(volume: Volume) -> sitk.Image:
-    return itk.image_of(volume.array, volume.grid)
+    """Return a copy of a volume as a SimpleITK image. Booleans become 0 and 1."""
+    array, grid = volume.array, volume.grid
+    image = sitk.GetImageFromArray(array.view(np.uint8) if array.dtype == bool else array)
+    image.SetSpacing(grid.spacing_mm[::-1].tolist())
+    image.SetOrigin(grid.affine[:3, 3].tolist())
+    image.SetDirection((grid.affine[:3, :3] / grid.spacing_mm)[:, ::-1].ravel().tolist())
+    return image
 
 
 def _read_image_file(path: Path, note: Notify) -> Volume:

@@ -6,6 +6,7 @@ import pytest
 
 from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
+from atlasfusion.formats.dicom import structure_set
 from atlasfusion.formats.writing.labels import write_labels
 from atlasfusion.formats.writing.volumes import write_volume
 from atlasfusion.library import write
@@ -215,3 +216,11 @@ def test_a_converted_copy_among_exports_changes_nothing(tmp_path, library):
     write_volume(scan(seed=5), tmp_path / "in" / "ct.nii.gz")
     outcome = add_files(library, [tmp_path / "in"])
     assert len(outcome.added) == 2 and not outcome.problems
+
+
+def test_listing_a_large_library_of_exports_parses_each_structure_set_once(tmp_path, monkeypatch):
+    for number in range(20):
+        export(tmp_path / f"pt_{number}", number, "Cord")
+    parse, parsed = structure_set.parse_structure_set, []
+    monkeypatch.setattr(structure_set, "parse_structure_set", lambda path: parsed.append(path) or parse(path))
+    assert len(coverage(open_library(tmp_path))) == len(parsed) == 20

@@ -41,12 +41,12 @@ def check_result_file(path: Path, *, overwrite: bool, inputs: InputPaths = ()) -
 
 
 @contextmanager
-def result_file(path: Path | str, *, overwrite: bool, inputs: InputPaths = ()) -> Iterator[Path]:
+def result_file(path: Path | str, *, overwrite: bool) -> Iterator[Path]:
     """Yield a temporary path for a table or a page, which becomes `path` if the block succeeds and the guard agrees."""
     path = Path(path)
 
     def replaced() -> list[Path]:
-        check_result_file(path, overwrite=overwrite, inputs=inputs)
+        check_result_file(path, overwrite=overwrite)
         return [path] if path.exists() else []
 
     replaced()

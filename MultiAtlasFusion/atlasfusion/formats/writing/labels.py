@@ -11,6 +11,7 @@ from atlasfusion.formats import labelmaps
 from atlasfusion.formats.atomic import new_files
 from atlasfusion.formats.filenames import DICOM_SEG_ENDING, SEGMENTATION_ENDING, split_ending
 from atlasfusion.formats.label_tables import read_label_table, table_beside, table_in, write_label_table
+from atlasfusion.formats.volumes import to_sitk
 from atlasfusion.formats.writing import seal, seg_nrrd, volumes
 from atlasfusion.formats.writing.guard import InputPaths, check_result_file, is_input
 from atlasfusion.formats.writing.ownership import NAMES_ENDING, RECORD_ENDING, STATISTICS_ENDING, is_our_result
@@ -121,7 +122,7 @@ def _write(labels: Segmentation, path: Path, image: Volume | None, provenance: P
     if ending in volumes.WRITTEN_ENDINGS:
         return _write_labelmaps(labels, path)
     if ending == SEGMENTATION_ENDING:
-        seg_nrrd.write_seg_nrrd(labels, path, fields={"MultiAtlasFusion": seal.BLANK}, provenance=provenance)
+        seg_nrrd.write_seg_nrrd(labels, path, description=provenance.description, sealed=True)
         return [path]
     assert image is not None
     # pydicom and highdicom are slow to import.
@@ -142,7 +143,7 @@ def _write_labelmaps(segmentation: Segmentation, path: Path) -> list[Path]:
     files = [path, *(labelmaps.layer_file(path, number) for number in range(2, len(layers) + 1))]
     key = {".nii": "ITK_FileNotes", ".nii.gz": None}.get(split_ending(path)[1], "MultiAtlasFusion")
     for layer, file in zip(layers, files, strict=True):
-        image = volumes.labels_image([layer])
+        image = to_sitk(Volume(layer.labelmap(), layer.grid))
         if key:
             image.SetMetaData(key, seal.BLANK)
         volumes.write_image(image, file, compress=True)

@@ -1,14 +1,12 @@
 """Writing scans and labelmaps through ITK, and checking that all of each file was written."""
 
 import errno
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import SimpleITK as sitk
 
 from atlasfusion.core.grid import Grid
-from atlasfusion.core.segmentation import Segmentation
 from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.formats import itk
@@ -32,17 +30,6 @@ def write_volume(volume: Volume, path: Path | str, *, compress: bool = True) -> 
         image.SetMetaData(itk.MODALITY_KEY, volume.modality)
     with new_file(path) as temporary:
         write_image(image, temporary, compress=compress)
-
-
-def labels_image(layers: Sequence[Segmentation]) -> sitk.Image:
-    """Return an image on the labels' whole grid, with one component for each layer."""
-    grid = layers[0].grid
-    largest = max((structure.value for layer in layers for structure in layer.structures), default=0)
-    image, voxels = itk.blank_labels(grid, len(layers), largest)
-    for number, layer in enumerate(layers):
-        for segment in layer.segments:
-            segment.paint(voxels[..., number], grid.box, segment.structure.value)
-    return image
 
 
 def write_image(image: sitk.Image, path: Path, *, compress: bool) -> None:

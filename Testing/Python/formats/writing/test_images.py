@@ -2,14 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import SimpleITK as sitk
 
 from atlasfusion.core.segmentation import Segmentation, Structure
 from atlasfusion.formats import itk
 from atlasfusion.formats.labels import read_labels
-from atlasfusion.formats.volumes import read_volume
+from atlasfusion.formats.volumes import from_sitk, read_volume
+from atlasfusion.formats.writing import seg_nrrd
 from atlasfusion.formats.writing.labels import write_labels
 from atlasfusion.formats.writing.volumes import WRITTEN_ENDINGS, write_volume
-from small_scans import blocks, scan
+from small_scans import GRIDS, awkward_labels, blocks, scan
 
 
 @pytest.mark.parametrize("ending", WRITTEN_ENDINGS)
@@ -49,3 +51,20 @@ def test_a_structures_stated_type_is_kept(tmp_path):
     typed = replace(labels.segments[0], structure=Structure("Boost", 1, roi_type="AVOIDANCE"))
     (path,) = write_labels(Segmentation(labels.grid, (typed, labels.segments[1])), tmp_path / "a.seg.nrrd", image=None)
     assert [structure.roi_type for structure in read_labels(path).structures] == ["AVOIDANCE", None]
+
+
+@pytest.mark.parametrize("geometry", GRIDS)
+def test_itk_finds_each_layer_of_a_seg_nrrd_in_its_place(tmp_path, monkeypatch, geometry):
+    monkeypatch.setattr(seg_nrrd, "_SLAB_VOXELS", 3000)
+    labels = awkward_labels(GRIDS[geometry])
+    (path,) = write_labels(labels, tmp_path / "a.seg.nrrd", image=None)
+    image = sitk.ReadImage(path)
+    for number, layer in enumerate(labels.layers()):
+        found = from_sitk(sitk.VectorIndexSelectionCast(image, number))
+        assert np.array_equal(found.array, layer.labelmap())
+        assert found.grid.affine == pytest.approx(labels.grid.affine, abs=1e-9)
+
+
+def test_a_name_stays_text_in_the_header_of_a_seg_nrrd(tmp_path):
+    (path,) = write_labels(blocks("é\\n:=\n\nsizes: 1\r"), tmp_path / "a.seg.nrrd", image=None)
+    assert sitk.ReadImage(path).GetMetaData("Segment0_Name") == "é\\n:=\n\nsizes: 1 "
