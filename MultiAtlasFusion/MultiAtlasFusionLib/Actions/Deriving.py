@@ -45,7 +45,7 @@ def setRule(case: Case, rule: DerivedVolume, watcher: Watcher, progress: Progres
             # It is the user's own from now on, and a protocol's rule no longer replaces it.
             case.setEntry(segmentId, automatic=None)
         write(case, [], (), {segmentId: Stamp(voxels=digestOf(segment, named=False), rule=rule, ids=ids)})
-    yield from watcher.current(case, force=True)
+    yield from watcher.current(case)
     return segmentId
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -15,7 +15,8 @@ from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.formats.target import in_true_hu
 from atlasfusion.measure.statistics import Statistics, measure_segment
-from atlasfusion.review.assessment import Assessment
+from atlasfusion.naming.roles import is_tumour
+from atlasfusion.review.assessment import Assessment, Flag
 from atlasfusion.review.checks import check_contours
 from atlasfusion.review.derived.barriers import Tissues
 from atlasfusion.review.derived.evaluate import volume_flags
@@ -39,11 +40,17 @@ _SHOWS = "MultiAtlasFusion.Shows"
 
 @dataclass(frozen=True)
 class _Scan:
-    """What is worked out once for a scan. `image` is in true HU, and `tissues` lie where the run saw them."""
+    """What is worked out once for a scan. `image` is in true HU, and `tissues` lie where the run saw them.
+
+    The rest is what the last refresh found on it: the segmentation's `layers`, and the derived volumes' flags, each
+    under all that it depends on.
+    """
 
     image: Volume
     tissues: Tissues
     fingerprint: str
+    layers: dict[int, Segmentation] = field(default_factory=dict)
+    volumeFlags: dict[object, tuple[Flag, ...]] = field(default_factory=dict)
 
 
 class Refresher:
@@ -59,7 +66,12 @@ class Refresher:
         """Return something that compares equal for as long as nothing that a refresh reads has changed."""
         case = self.case
         nodes = (node and stateOf(node) for node in (case.node, case.image, case.existing))
-        return *nodes, case.absent
+        return *nodes, tagsOf(case.node), case.absent
+
+    def forget(self) -> None:
+        """Have the next refresh read every voxel again. A script can change some without telling the scene."""
+        if self._scan is not None:
+            self._scan[1].layers.clear()
 
     def refresh(self) -> Steps[Atlas]:
         """Remake derived volumes, measure and check what has changed, and update the record, table and labelmap.
@@ -75,7 +87,7 @@ class Refresher:
             record, tags, absent = case.record, tagsOf(case.node), case.absent
             scan = yield from self._scanNow()
             image = scan.image
-            segments = yield from readSegments(case.node, image.grid, case.image.GetParentTransformNode())
+            segments = yield from readSegments(case.node, image.grid, case.image.GetParentTransformNode(), scan.layers)
             own = yield from self._ownStructures(image.grid)
             made = yield from background(_remade, record, segments, tags, scan.tissues, own, absent)
             if not made.restamped:
@@ -85,7 +97,7 @@ class Refresher:
                 write(case, layers, made.restamped, made.restamped)
                 self.covered = self.state()
                 break
-        entries = yield from background(_measured, record, made, image)
+        entries = yield from background(lambda: _checked(_measured(record, made, image), made, scan.volumeFlags))
         _store(case, entries, image.grid, scan.fingerprint, _lacking(made))
         contours = Segmentation(image.grid, tuple(made.segments.values()))
         yield from _show(case, contours, {one.name: one.digest for one in entries.values()}, record)
@@ -174,10 +186,10 @@ def _measured(record: Record, made: Remaking, image: Volume) -> dict[str, Entry]
         now = replace(entry.now, name=segment.name, statistics=measure_segment(segment, image))
         return replace(entry, now=now, digest=digest)
 
-    return _checked(dict(zip(made.segments, map_threads(measure, made.segments), strict=True)), made)
+    return dict(zip(made.segments, map_threads(measure, made.segments), strict=True))
 
 
-def _checked(entries: dict[str, Entry], made: Remaking) -> dict[str, Entry]:
+def _checked(entries: dict[str, Entry], made: Remaking, known: dict[object, tuple[Flag, ...]]) -> dict[str, Entry]:
     used = [entry for entry in entries.values() if not entry.absent]
     found = check_contours(
         made.contours.only(entry.name for entry in used),
@@ -185,12 +197,19 @@ def _checked(entries: dict[str, Entry], made: Remaking) -> dict[str, Entry]:
         edited={entry.name for entry in used if entry.edited and entry.rule is None},
         layers={entry.name: entry.layer for entry in used if entry.layer is not None},
     )
+    tumours = tuple(entries[key].digest for key, segment in made.segments.items() if is_tumour(segment.structure))
+    before = known.copy()
+    known.clear()
 
     def check(segmentId: str) -> Entry:
         entry, segment = entries[segmentId], made.segments[segmentId]
         flags = found.get(entry.name, ())
         if entry.rule is not None and not entry.absent:
-            flags += tuple(volume_flags(segment, entry.rule, made.contours, made.tissues, absent=made.absent))
+            key = entry.digest, segment.structure, entry.rule, tuple(entry.sources.items()), tumours, tuple(made.absent)
+            if key not in before:
+                before[key] = volume_flags(segment, entry.rule, made.contours, made.tissues, absent=made.absent)
+            known[key] = before[key]
+            flags += known[key]
         return entry if flags == entry.checks else replace(entry, checks=flags)
 
     return dict(zip(entries, map_threads(check, entries), strict=True))

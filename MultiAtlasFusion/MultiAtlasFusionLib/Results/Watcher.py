@@ -44,6 +44,8 @@ class Watcher:
             if case in self._tasks and self._tasks[case].state is State.RUNNING:
                 yield None
             elif force or not self.isCurrent(case):
+                if force and case in self._refreshers:
+                    self._refreshers[case].forget()
                 force = False
                 self._start(case)
             else:

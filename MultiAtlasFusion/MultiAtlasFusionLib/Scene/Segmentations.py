@@ -71,16 +71,23 @@ def readLabels(
         return named(grid, segments.values(), node.GetName())
     labels = readVolume(node)
     layer = _inFrame(orientedImage(labels.array, labels.grid, labels.grid.box), node, frame)
-    found = yield from background(lambda: Segmentation.from_labelmap(layer.array, layer.grid).on(grid))
+    found = yield from background(_split, layer, grid)
     return named(
         grid, [replace(s, structure=_namedByColors(node, s.structure)) for s in found.segments], node.GetName()
     )
 
 
 def readSegments(
-    node: slicer.vtkMRMLSegmentationNode, grid: Grid, frame: slicer.vtkMRMLTransformNode | None
+    node: slicer.vtkMRMLSegmentationNode,
+    grid: Grid,
+    frame: slicer.vtkMRMLTransformNode | None,
+    known: dict[int, Segmentation] | None = None,
 ) -> Steps[dict[str, Segment]]:
-    """Return each segment by its id, as it is at this moment. They are numbered from 1, in order."""
+    """Return each segment by its id, as it is at this moment. They are numbered from 1, in order.
+
+    `known` keeps each layer, under its modification time, for the next call with the same grid and transforms.
+    """
+    known = {} if known is None else known
     segmentation = node.GetSegmentation()
     if segmentation.GetNumberOfSegments() and not node.CreateBinaryLabelmapRepresentation():
         raise InputError(_('"{name}" cannot be converted to a labelmap.').format(name=node.GetName()))
@@ -92,17 +99,18 @@ def readSegments(
         structures[segmentId] = Structure(segment.GetName() or "", number, colorOf(segment), stated)
         idsByLayer[segmentation.GetLayerIndex(segmentId, LABELMAP)][segment.GetLabelValue()] = segmentId
     images = {index: segmentation.GetLayerDataObject(index, LABELMAP) for index in idsByLayer}
-    layers = {index: _inFrame(image, node, frame) for index, image in images.items() if not image.IsEmpty()}
-
-    def split() -> dict[str, Segment]:
-        segments = {segmentId: Segment.empty(structure) for segmentId, structure in structures.items()}
-        for index, layer in layers.items():
-            for found in Segmentation.from_labelmap(layer.array, layer.grid).on(grid).segments:
-                if (segmentId := idsByLayer[index].get(found.structure.value)) is not None:
-                    segments[segmentId] = replace(found, structure=structures[segmentId])
-        return segments
-
-    return (yield from background(split))
+    times = {index: image.GetMTime() for index, image in images.items() if not image.IsEmpty()}
+    changed = {time: _inFrame(images[index], node, frame) for index, time in times.items() if time not in known}
+    for time in known.keys() - times.values():
+        del known[time]
+    for time, layer in changed.items():
+        known[time] = yield from background(_split, layer, grid)
+    segments = {segmentId: Segment.empty(structure) for segmentId, structure in structures.items()}
+    for index, time in times.items():
+        for found in known[time].segments:
+            if (segmentId := idsByLayer[index].get(found.structure.value)) is not None:
+                segments[segmentId] = replace(found, structure=structures[segmentId])
+    return segments
 
 
 def named(grid: Grid, segments: Iterable[Segment], owner: str) -> Segmentation:
@@ -147,6 +155,10 @@ def _inFrame(
     ijkToRas = vtk.vtkMatrix4x4()
     image.GetImageToWorldMatrix(ijkToRas)
     return Volume(voxelsOf(image).copy(), moved(gridOf(ijkToRas, image), matrix))
+
+
+def _split(layer: Volume, grid: Grid) -> Segmentation:
+    return Segmentation.from_labelmap(layer.array, layer.grid).on(grid)
 
 
 def _namedByColors(node: slicer.vtkMRMLLabelMapVolumeNode, numbered: Structure) -> Structure:
