@@ -86,6 +86,14 @@ def test_a_border_hands_its_slices_to_the_level_beyond_and_holds(user, host, cas
     assert "beyond the scan" in user.text
 
 
+def test_a_border_takes_back_the_slices_that_were_erased_from_that_end(user, host, case, subject):
+    level, automatic = subject.labels.by_name[LEVEL], user.masks()
+    user.paint(LEVEL, scenes.slab(level, 0, 2), erase=True)
+    scenes.scroll_to(host, subject.image.grid, level.box.start[0])
+    user.run("Lower border here")
+    assert np.array_equal(user.masks()[LEVEL], automatic[LEVEL])
+
+
 def test_the_shortcuts_act_on_the_segment_that_is_selected_in_segment_editor(user, host, case, subject):
     user.select(LEVEL)
     user.click("Edit")

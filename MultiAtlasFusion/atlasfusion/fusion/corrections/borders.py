@@ -31,7 +31,7 @@ def with_borders(
     locked: Mapping[str, Segment],
     grid: Grid,
 ) -> dict[str, Shape]:
-    """Return one layer's shapes with their ends moved: first by the kept slices, then by the borders that were set.
+    """Return one layer's shapes with their ends moved: by drawn slices, then by borders, then by erased slices.
 
     Args:
         shapes: The layer's drafts.
@@ -48,7 +48,7 @@ def with_borders(
     for name, segment in drawn.items():
         if not shapes[name].segment.box.voxels:
             shapes[name] = Shape.without_votes(_filled_between(segment))
-        for border in _implied_borders(shapes[name].segment, segment, kept[name]):
+        for border in _drawn_ends(shapes[name].segment, segment):
             whole = _is_whole_end(shapes[name].segment, segment, border)
             shapes |= _moved(shapes if whole else {name: shapes[name]}, border, grid)
     # A slice that is drawn beyond a border was drawn after the border was set.
@@ -62,6 +62,9 @@ def with_borders(
             )
         shapes |= moved
     holding = [border for border in borders if not _passes(shapes[border.name].segment, border)]
+    for name, segment in drawn.items():
+        for border in _erased_ends(shapes[name].segment, segment, kept[name]):
+            shapes |= _moved(shapes, border, grid)
     for name, upper in product(locked, (True, False)):
         if locked[name].box.voxels and _end(locked[name], upper) != _end(shapes[name].segment, upper):
             shapes |= _moved(shapes, Border(name, _end(locked[name], upper), upper), grid)
@@ -79,33 +82,34 @@ def _passes(segment: Segment, border: Border) -> bool:
     return bool(segment.box.voxels) and border.excludes(_end(segment, border.upper))
 
 
-def _implied_borders(drafted: Segment, drawn: Segment, kept: Collection[int]) -> list[Border]:
-    """Return the ends that kept slices move: by being drawn beyond the draft, or by being erased from it.
+def _drawn_ends(drafted: Segment, drawn: Segment) -> list[Border]:
+    """Return the ends that move because a slice is drawn beyond them."""
+    ends = (Border(drafted.name, _end(drawn, upper), upper) for upper in (True, False) if drawn.box.voxels)
+    return [end for end in ends if end.slice != _end(drafted, end.upper) and not _passes(drafted, end)]
 
-    An erased slice ends the structure on the side away from the drawn ones; if none is drawn, away from its bulk.
+
+def _erased_ends(drafted: Segment, drawn: Segment, kept: Collection[int]) -> list[Border]:
+    """Return the ends that move because a slice is erased.
+
+    It ends the structure on the side away from the drawn slices; if none is drawn, away from its bulk.
     """
     filled = [index for index in kept if _area(drawn, index)]
     erased = [index for index in kept if index not in filled and _area(drafted, index)]
-    if not filled and not erased:
+    if not erased:
         return []
     areas = drafted.mask.sum(axis=(1, 2))
     core = filled or [drafted.box.start[0] + int(np.searchsorted(np.cumsum(areas), areas.sum() / 2))]
     borders = []
     if above := [index for index in erased if index > max(core)]:
         borders.append(Border(drafted.name, min(above) - 1, upper=True))
-    elif max(core) >= drafted.box.stop[0]:
-        borders.append(Border(drafted.name, max(core), upper=True))
     if below := [index for index in erased if index < min(core)]:
         borders.append(Border(drafted.name, max(below) + 1, upper=False))
-    elif min(core) < drafted.box.start[0]:
-        borders.append(Border(drafted.name, min(core), upper=False))
     return borders
 
 
 def _is_whole_end(drafted: Segment, drawn: Segment, border: Border) -> bool:
     """Return whether a slice drawn beyond the draft is a whole cross-section, and not just a piece of one."""
-    last = _end(drafted, border.upper)
-    return border.excludes(last) or 2 * _area(drawn, border.slice) >= _area(drafted, last)
+    return 2 * _area(drawn, border.slice) >= _area(drafted, _end(drafted, border.upper))
 
 
 def _filled_between(drawn: Segment) -> Segment:

@@ -224,6 +224,13 @@ def test_a_slice_drawn_beyond_an_earlier_border_overrules_it():
     assert slices_with(followed(NECK, corrections)["III"]) == list(range(5, 20))
 
 
+@pytest.mark.parametrize(("empty", "first"), [(28, 29), (29, 30)])
+@pytest.mark.parametrize("border", [Border("IIA", 29, upper=False), Border("III", 28, upper=True)])
+def test_an_empty_slice_at_a_border_does_not_end_the_level_on_its_other_side(border, empty, first):
+    result = followed(NECK, Corrections({"IIA": (empty,)}, (border,)), IIA=block((first, 35), (8, 20)))
+    assert slices_with(result["IIA"]) == list(range(first, 35))
+
+
 def test_a_structure_that_the_atlases_left_empty_is_filled_between_its_drawn_slices():
     nothing = np.zeros(GRID.shape, bool)
     result = followed(draft_of(Node=nothing), Corrections({"Node": (10, 16)}), Node=block((10, 17)) & (K % 6 == 4))
@@ -325,5 +332,5 @@ def test_any_corrections_are_kept_exactly_and_following_twice_changes_nothing(st
         assert all(np.array_equal(result[name], masks[name]) for name in locked)
         assert not any((first & second).any() for first, second in combinations(result.values(), 2))
         masks = result
-    again = followed(NECK, Corrections.from_json(corrections.to_json()), **masks)
+    again = followed(NECK, corrections, **masks)
     assert all(np.array_equal(again[name], mask) for name, mask in masks.items())
