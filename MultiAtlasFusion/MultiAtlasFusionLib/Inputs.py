@@ -11,7 +11,7 @@ from atlasfusion.core.volume import Volume
 from atlasfusion.settings import Settings
 from MultiAtlasFusionLib.Scene.Identity import headerOf
 from MultiAtlasFusionLib.Scene.Nodes import setReference
-from MultiAtlasFusionLib.Scene.Stored import parseStored, storeIn
+from MultiAtlasFusionLib.Scene.Stored import parseStored, storedText
 from MultiAtlasFusionLib.Scene.Volumes import originalOf, readVolume
 
 INPUTS_ATTRIBUTE = "MultiAtlasFusion.Inputs"
@@ -90,7 +90,7 @@ class Inputs:
             for n, pair in enumerate(self.pairs):
                 for role, member in zip(_PAIR_ROLES, pair, strict=True):
                     setReference(node, role.format(n), member)
-            storeIn(node, INPUTS_ATTRIBUTE, data)
+            node.SetAttribute(INPUTS_ATTRIBUTE, storedText(data))
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,8 @@ class PatientChoices:
             setReference(scan, EXISTING_ROLE, self.existing)
             for role, member in zip(_PRIOR_ROLES, self.prior or (None, None), strict=True):
                 setReference(scan, role, member)
-            storeIn(
-                scan, PATIENT_ATTRIBUTE, {"priorOnly": self.priorOnly, "absent": self.absent, "modality": self.modality}
-            )
+            data = {"priorOnly": self.priorOnly, "absent": self.absent, "modality": self.modality}
+            scan.SetAttribute(PATIENT_ATTRIBUTE, storedText(data))
 
 
 def scanOf(node: slicer.vtkMRMLScalarVolumeNode) -> Volume:

@@ -85,6 +85,10 @@ class Logic:
         return self.task is not None and self.task.state is State.RUNNING
 
     @property
+    def whyBusy(self) -> str | None:
+        return _("Another job is running. Wait for it, or cancel it.") if self.busy else None
+
+    @property
     def inputs(self) -> Inputs:
         """The panel's inputs. A new scene starts with the library and the protocol that were last chosen."""
         if (inputs := Inputs.of(self._parameterNode())) is not None:
@@ -253,8 +257,8 @@ class Logic:
 
     def start(self, steps: Callable[[Progress], Steps[T]], *, needs: Sequence[slicer.vtkMRMLNode] = ()) -> Task[T]:
         """Start a job, which is cancelled if the scene closes or one of the nodes that it `needs` is deleted."""
-        if self.busy:
-            raise InputError(_("Another job is running. Wait for it, or cancel it."))
+        if reason := self.whyBusy:
+            raise InputError(reason)
         task = self.task = Task(steps)
         self._needed = needs
         task.onEnd.append(self.notify)

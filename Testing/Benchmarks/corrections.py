@@ -4,7 +4,6 @@ Corrected slices are taken from the reference. Dice is of the other slices, unle
 """
 
 import tempfile
-import time
 from collections import defaultdict
 from functools import lru_cache
 from itertools import pairwise
@@ -13,24 +12,18 @@ from pathlib import Path
 import numpy as np
 
 from atlasfusion import pipeline
-from atlasfusion.core.atlas import Atlas
 from atlasfusion.core.box import Box
 from atlasfusion.core.segmentation import Segment, Segmentation, dice
-from atlasfusion.core.volume import Volume
-from atlasfusion.fusion.corrections.draft import Draft
 from atlasfusion.fusion.corrections.follow import follow
 from atlasfusion.fusion.corrections.marks import Border, Corrections
-from atlasfusion.library.in_memory import LibraryInMemory
 from atlasfusion.library.open import open_library
-from atlasfusion.phantom.population import FIRST_TARGET_SEED, make_subject, write_phantom
+from atlasfusion.phantom.population import write_phantom
 from scoring import ORGANS, argument_parser
 
-SETS = ("headneck", "neck-targets", "phantom", "thorax", "speed")
+SETS = ("headneck", "neck-targets", "phantom", "thorax")
 PHANTOM_TARGETS = 5
 GOAL = 0.92
 SMALL_PIXELS = 60
-# 512 x 512 x 160 voxels, of which the phantom's neck fills a little more than a clinical scan's does.
-CLINICAL_SHAPE, CLINICAL_SPACING_MM = (160, 512, 512), (2.0, 0.98, 0.98)
 
 
 def cases(data, name, scratch):
@@ -180,44 +173,11 @@ def simulate_user(figures, scan, draft, right):
         figures[f"Slices to reach {GOAL}"][method].append(slices_to_goal(right, attempt))
 
 
-def clinical_size(subject):
-    """Return a subject in the middle of a scan of `CLINICAL_SHAPE`."""
-    grid = subject.image.grid
-    box = Box.at(np.subtract(grid.shape, CLINICAL_SHAPE) // 2, CLINICAL_SHAPE)
-    array = np.full(CLINICAL_SHAPE, -1000, np.int16)
-    array[grid.box.slices_in(box)] = subject.image.array
-    image = Volume(array, grid.cropped(box))
-    return Atlas(subject.name, image, subject.labels.on(image.grid))
-
-
-def speed():
-    """Time what the panel's worker does: unpack the draft, and follow."""
-    case = clinical_size(make_subject(FIRST_TARGET_SEED, spacing_mm=CLINICAL_SPACING_MM))
-    library = LibraryInMemory([make_subject(seed, spacing_mm=2.5) for seed in range(1, 7)])
-    text = pipeline.segment(case.image, library).draft.to_text()
-    print(f"\nAt 512 x 512 x 160, the draft of ten levels takes {len(text) / 1000:.0f} kB. Median seconds:")
-    levels = case.labels.segments
-    for title, corrections in (
-        ("three slices of one level", at_quartiles(levels[2:3])),
-        ("three slices of every level", at_quartiles(levels)),
-        ("every fifth slice and both ends of every level", at_every_fifth(levels)),
-    ):
-        seconds = []
-        for _ in range(4):
-            started = time.perf_counter()
-            follow(case.image, Draft.from_text(text), case.labels, corrections)
-            seconds.append(time.perf_counter() - started)
-        print(f"  {np.median(seconds[1:]):.2f}  {title}")
-
-
 def main():
     parser = argument_parser(__doc__)
     parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
     arguments = parser.parse_args()
     for name in arguments.sets:
-        if name == "speed":
-            speed()
-            continue
         figures = defaultdict(lambda: defaultdict(list))
         with tempfile.TemporaryDirectory() as scratch:
             for scan, draft, reference in cases(arguments.data, name, Path(scratch)):

@@ -1,4 +1,4 @@
-"""The time of margins, rules and the body's outline on the phantom; or, with --data, a parotid beside a tumour."""
+"""The time of margins and of the body's outline on the phantom; or, with --data, a parotid beside a tumour."""
 
 import argparse
 import time
@@ -10,7 +10,7 @@ import numpy as np
 import SimpleITK as sitk
 from scipy import ndimage
 
-from atlasfusion import Assessment, DerivedVolume, Statistics, Structure, open_library, pipeline, read_protocol
+from atlasfusion import Structure, open_library, pipeline
 from atlasfusion.core.grid import SAME_PLACE_MM
 from atlasfusion.core.intensity import standardise
 from atlasfusion.core.margins import ball, dilated, reach_of
@@ -19,11 +19,8 @@ from atlasfusion.core.patient import PatientInputs
 from atlasfusion.core.segmentation import Segment, Segmentation, dice
 from atlasfusion.core.volume import Volume
 from atlasfusion.phantom.population import make_subject
-from atlasfusion.review.derived.evaluate import derive_all
 from lesions import add_tumour
 from scale import CLINICAL, resampled
-
-EXAMPLE = Path(__file__).resolve().parents[2] / "Resources" / "Protocols" / "phantom-example.toml"
 
 
 def best_of_three(function, *arguments):
@@ -106,13 +103,6 @@ def times():
         print(" x ".join(map(str, case.image.grid.shape[::-1])))
         left = [name for name in case.labels.by_name if name.endswith("_L")]
         compare_margins(case.labels.only(left))
-        assessments = [Assessment(name, 1, Statistics()) for name in case.labels.by_name]
-        for title, rules in {
-            "one merged volume, 3 mm": [DerivedVolume("CTV", left, 3)],
-            "thirty of them": [DerivedVolume(f"CTV{number}", left, 3) for number in range(30)],
-            "the example protocol's three volumes": read_protocol(EXAMPLE).derived,
-        }.items():
-            print(f"  {title}: {best_of_three(derive_all, rules, case.labels, case.image, assessments)[1]:.2f} s")
         standard, _ = standardise(case.image)
         print(f"  the body's outline: {best_of_three(body_outline, standard, Structure('External', 1))[1]:.2f} s")
 

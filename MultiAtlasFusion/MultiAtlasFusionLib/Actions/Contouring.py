@@ -205,10 +205,13 @@ def _patientInputs(patient: PatientChoices, scan: slicer.vtkMRMLScalarVolumeNode
     if patient.prior is not None:
         checkSamePatient(patient.prior[0], scan)
         prior = yield from sceneAtlas("earlier scan", *patient.prior)
-        # What was absent or not treated then is not carried over.
-        if (earlier := Case(patient.prior[1])) in casesInScene():
-            prior = replace(prior, labels=prior.labels.only(set(prior.labels.by_name) - set(earlier.absent)))
+        prior = replace(prior, labels=prior.labels.only(set(prior.labels.by_name) - _absentEarlier(patient)))
     return PatientInputs(existing=existing, prior=prior, absent=patient.absent)
+
+
+def _absentEarlier(patient: PatientChoices) -> set[str]:
+    """Return what was absent or not treated on the earlier scan, and so is not carried over."""
+    return {name for case in casesInScene() if patient.prior and case.node is patient.prior[1] for name in case.absent}
 
 
 def _atlasesOf(inputs: Inputs, progress: Progress) -> Steps[Path | tuple[Atlas, ...] | None]:
@@ -225,5 +228,5 @@ def _atlasesOf(inputs: Inputs, progress: Progress) -> Steps[Path | tuple[Atlas, 
 def _keyOf(inputs: Inputs) -> Steps[tuple[object, ...]]:
     """Return something that is equal for two runs exactly when they can share a registration."""
     files = inputs.library and (yield from background(files_signature, inputs.library))
-    kind, modality = inputs.settings.registration, inputs.patient.modality
-    return stateOf(inputs.target), kind, modality, files, [stateOf(node) for node in inputs.nodes[1:]]
+    choices = inputs.settings.registration, inputs.patient.modality, _absentEarlier(inputs.patient)
+    return stateOf(inputs.target), choices, files, [stateOf(node) for node in inputs.nodes[1:]]

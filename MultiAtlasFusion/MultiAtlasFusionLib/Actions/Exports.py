@@ -117,9 +117,10 @@ def _provenance(case: Case, chosen: dict[str, Entry]) -> Provenance:
 
 def _report(case: Case, now: Atlas, path: Path, overwrite: bool) -> WriteCaseReport:
     run, entries = case.record.run, {key: entry for key, entry in case.entries.items() if not entry.absent}
-    automatic = tuple(replace(e.automatic, name=e.name, flags=e.flags) for e in entries.values() if e.automatic)
+    listed = {key: entry for key, entry in entries.items() if entry.automatic or entry.derived}
+    automatic = tuple(replace(e.automatic or e.now, name=e.name, flags=e.flags) for e in listed.values())
     reviews = {entry.name: entry.review.text for entry in entries.values() if entry.review}
-    unlisted = (f"{e.name}: {flag.text}" for e in entries.values() if not e.automatic for flag in e.flags)
+    unlisted = (f"{e.name}: {flag.text}" for key, e in entries.items() if key not in listed for flag in e.flags)
     notes = tuple(filter(None, (*case.notes, absent_note(case.absent), *unlisted)))
     labels = _labels(case, now, entries)
     return WriteCaseReport(path, labels, now.image, automatic, described(case.image), run, reviews, notes, overwrite)

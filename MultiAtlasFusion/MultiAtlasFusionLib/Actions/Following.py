@@ -59,10 +59,7 @@ def spread(
     while True:
         contours = yield from watcher.current(case)
         record, items = case.record, itemsIn(case, contours)
-        grid = record.asRun(contours.image.grid)
-        yield from _hold(case, contours, worker)
-        reviewed = [key for key, item in items.items() if item.entry.review]
-        followed, _advice = yield from follow(worker, items, grid, reviewed, progress, border)
+        followed, _advice = yield from _followIn(case, contours, items, worker, progress, border)
         changed = yield from background(_changed, items, followed)
         stamps = {key: item.stamp for key, item in followed.items() if item.stamp and item.stamp != items[key].stamp}
         if not changed and border is None:
@@ -85,9 +82,7 @@ def nextSlice(
     contours = yield from watcher.current(case)
     items, own = itemsIn(case, contours), contours.image.grid
     grid = case.record.asRun(own)
-    yield from _hold(case, contours, worker)
-    reviewed = [key for key, item in items.items() if item.entry.review]
-    _followed, advice = yield from follow(worker, items, grid, reviewed, progress)
+    _followed, advice = yield from _followIn(case, contours, items, worker, progress)
     segment = items[segmentId].segment if segmentId in advice else None
     return None if segment is None else own.to_mm(grid.to_index(point_on_slice(segment, grid, advice[segmentId])))
 
@@ -123,15 +118,24 @@ def follow(
     return (yield from background(restamped)), {ids[name]: index for name, index in nextSlices.items()}
 
 
-def _hold(case: Case, contours: Atlas, worker: Worker) -> Steps[None]:
+def _followIn(
+    case: Case,
+    contours: Atlas,
+    items: Mapping[str, Item],
+    worker: Worker,
+    progress: Progress,
+    border: NewBorder | None = None,
+) -> Steps[tuple[dict[str, Item], dict[str, int]]]:
+    """Follow from a result's own draft. What is reviewed does not move."""
     if reason := whyNotFollowing(case):
         raise InputError(reason)
     assert case.draft is not None
+    grid, reviewed = case.record.asRun(contours.image.grid), [key for key, item in items.items() if item.entry.review]
     if worker.holding != (key := (case.image, stateOf(case.image), case.draft)):
-        scan = replace(contours.image, grid=case.record.asRun(contours.image.grid))
         worker.holding = None
-        yield from worker.run(Hold(scan, case.draft.GetAttribute(DRAFT_ATTRIBUTE)))
+        yield from worker.run(Hold(replace(contours.image, grid=grid), case.draft.GetAttribute(DRAFT_ATTRIBUTE)))
         worker.holding = key
+    return (yield from follow(worker, items, grid, reviewed, progress, border))
 
 
 def _job(
@@ -152,7 +156,12 @@ def _job(
             ends = item.stamp.borders
             if border is not None and border[0] == key:
                 new = Border(name, *border[1:])
-                edited, confirmed = ({k for k in kept if not new.excludes(k)} for kept in (edited, confirmed))
+                # Slices that were erased beyond the present end would end the structure there again.
+                present = (max if new.upper else min)(slice_digests(segment, grid), default=new.slice)
+                limits = new, replace(new, slice=present)
+                edited, confirmed = (
+                    {k for k in kept if not any(limit.excludes(k) for limit in limits)} for kept in (edited, confirmed)
+                )
                 ends = (*(one for one in ends if one[2] != new.upper), (order, new.slice, new.upper))
             if is_body_outline(segment.structure) and not (edited or confirmed or ends):
                 continue

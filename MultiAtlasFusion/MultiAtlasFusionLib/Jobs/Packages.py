@@ -7,12 +7,14 @@ import shutil
 import sysconfig
 import uuid
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from slicer.i18n import tr as _
 
 from atlasfusion.errors import InputError
+from atlasfusion.formats.atomic import tidy
 from atlasfusion.runtime.progress import Progress
 from atlasfusion.worker.protocol import CheckPackages, Install
 from MultiAtlasFusionLib import Desktop
@@ -56,7 +58,12 @@ def runOnce(job: object, progress: Progress, *, writesIn: Sequence[Path] = (), d
     finally:
         worker.stop()
         for folder in writesIn:
-            worker.tidyWhenGone(folder, deep=deep)
+            worker.whenGone(partial(_tidy, folder, deep=deep))
+
+
+def _tidy(folder: Path, *, deep: bool) -> None:
+    for one in (folder, *(folder.glob("**/") if deep else ())):
+        tidy(one)
 
 
 def install(progress: Progress, wheels: Path | None) -> Steps[None]:
@@ -79,7 +86,7 @@ def install(progress: Progress, wheels: Path | None) -> Steps[None]:
         try:
             yield from worker.run(job, progress.part(0, 0.9))
         except BaseException:
-            worker.removeWhenGone(draft.parent, draft.name)
+            worker.whenGone(partial(shutil.rmtree, draft, ignore_errors=True))
             raise
         worker.stop()
         progress(0.9, _("Checking the packages"))

@@ -9,13 +9,12 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from atlasfusion.formats.atomic import tidy
 from atlasfusion.runtime.progress import SILENT, Progress
 from atlasfusion.worker import bootstrap
 from atlasfusion.worker.encoding import decode, encode
@@ -77,18 +76,11 @@ class Worker:
             with suppress(OSError):  # It has just ended by itself.
                 os.kill(self.pid, signal.SIGTERM)
         self._stopped = True
-        self.removeWhenGone(self.folder.parent, self.folder.name)
+        self.whenGone(partial(shutil.rmtree, self.folder, ignore_errors=True))
 
-    def removeWhenGone(self, parent: Path, pattern: str) -> None:
-        """Remove the matching folders that this stopped worker may still be writing in."""
-        self._whenGone(partial(shutil.rmtree, ignore_errors=True), lambda: parent.glob(pattern))
-
-    def tidyWhenGone(self, folder: Path, *, deep: bool = False) -> None:
-        """Clear up what this stopped worker has half written in a folder; with `deep`, in those within it too."""
-        self._whenGone(tidy, lambda: [folder, *(folder.glob("**/") if deep else ())])
-
-    def _whenGone(self, action: Callable[[Path], None], folders: Callable[[], Iterable[Path]]) -> None:
-        task = Task(lambda _progress: background(self._afterExit, action, folders))
+    def whenGone(self, action: Callable[[], None]) -> None:
+        """Clear up, in the background, once this stopped worker can write nothing more."""
+        task = Task(lambda _progress: background(self._afterExit, action))
         _stopping.add(task)
         task.onEnd.append(lambda: _stopping.discard(task))
 
@@ -109,13 +101,12 @@ class Worker:
             log = (self.folder / _LOG_FILE).read_text(encoding="utf-8", errors="replace")
             return Failed("crashed" if _CRASH.search(log) else "killed", details=log)
 
-    def _afterExit(self, action: Callable[[Path], None], folders: Callable[[], Iterable[Path]]) -> None:
+    def _afterExit(self, action: Callable[[], None]) -> None:
         with self._inUse:
             # A worker that had not yet told us its id ends when it finds that nobody listens.
             self._events.close()
             self._launcher.wait()
-            for folder in list(folders()):
-                action(folder)
+            action()
 
 
 def waitUntilStopped() -> None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from typing import Any
 
-import slicer
 from slicer.i18n import tr as _
 
 from atlasfusion.errors import check_version
@@ -21,7 +20,3 @@ def parseStored(text: str) -> dict[str, Any]:
 
 def storedText(data: dict[str, Any]) -> str:
     return json.dumps({"version": SCENE_VERSION, **data})
-
-
-def storeIn(node: slicer.vtkMRMLNode, attribute: str, data: dict[str, Any]) -> None:
-    node.SetAttribute(attribute, storedText(data))

@@ -64,7 +64,7 @@ class AtlasesSection:
         ticked = [name for name, fit in fits.items() if not fit.left_out and name not in self._unticked]
         selected = fits.get(self._selected)
         self._remarks.show(_remarks(selected) if selected else None, warning=True)
-        blocked = self.runner.whyNot or whyNotRunnable(inputs) or _whyNotAsBefore(case)
+        blocked = self._logic.whyBusy or whyNotRunnable(inputs) or _whyNotAsBefore(case)
         self._fuse.block(blocked or (None if ticked else _("Tick at least one atlas.")))
         unusable = None if selected and not selected.left_out else _("Select an atlas that was not left out.")
         self._overlay.widget.setText(_("Hide overlay") if self._overlaid else _("Overlay"))

@@ -39,7 +39,7 @@ class CompareSection:
         self._case = case
         others = [node for node in labelsInScene() if case is not None and node is not case.node]
         self._reference.offerNodes(others, _("Choose a reference"))
-        self._compare.block(self.runner.whyNot or (None if self._reference.value else _("Choose a reference first.")))
+        self._compare.block(self._logic.whyBusy or (None if self._reference.value else _("Choose a reference first.")))
         if self._compared != (subject := self._subject()):
             self._compared = subject
             self._table.show([])

@@ -69,12 +69,12 @@ class CorrectionsSection:
     def update(self, case: Case) -> None:
         self._case = case
         self._spread.block(self._whyNot(case, one=False))
-        self._undo.block(self.runner.whyNot)
+        self._undo.block(self._logic.whyBusy)
         for button in (self._confirm, self._next, self._upper, self._lower):
             button.block(self._whyNot(case, one=True))
 
     def _whyNot(self, case: Case, *, one: bool) -> str | None:
-        reason = case.whyNotUsable() or self.runner.whyNot or whyNotFollowing(case)
+        reason = case.whyNotUsable() or self._logic.whyBusy or whyNotFollowing(case)
         if reason or not one:
             return reason
         entry = case.entries.get(self._selected() or "")

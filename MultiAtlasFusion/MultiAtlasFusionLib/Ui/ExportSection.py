@@ -81,7 +81,7 @@ class ExportSection:
         self._destination.setVisible(sending)
         self._hint.show(reason)
         self._export.widget.setText(_("Send...") if sending else _("Export..."))
-        self._export.block(self.runner.whyNot or reason or nowhere)
+        self._export.block(self._logic.whyBusy or reason or nowhere)
         last = case.record.lastExport
         stale = last is not None and last.digest != digest
         text = _("Version {version} went to {where} at {when}.")

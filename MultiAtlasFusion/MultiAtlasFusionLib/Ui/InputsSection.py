@@ -101,8 +101,8 @@ class InputsSection:
         self._remove.block(None if self._pairs.selected else _("Select an atlas in the list."))
         reason = whyNotRunnable(inputs)
         self._hint.show(None if self._logic.busy else reason)
-        self._apply.block(self.runner.whyNot or reason)
-        self._phantom.block(self.runner.whyNot)
+        self._apply.block(self._logic.whyBusy or reason)
+        self._phantom.block(self._logic.whyBusy)
 
     def _onTarget(self, node: slicer.vtkMRMLScalarVolumeNode | None) -> None:
         self._logic.setInputs(target=node)

@@ -52,11 +52,11 @@ class LibraryEditing:
             return
         self._structures = state.structures
         self._atlas.offer([(name, name) for name in state.coverage])
-        unwritten = self._runner.whyNot or whyNotAddable(library)
+        unwritten = self._logic.whyBusy or whyNotAddable(library)
         for button in (self._rename, self._drop):
             button.block(unwritten or (None if structure else _("Select a structure in the table.")))
         self._view.widget.setText(_("Close") if self._viewed else _("View"))
-        self._view.block(self._runner.whyNot)
+        self._view.block(self._logic.whyBusy)
         self._remove.block(unwritten)
 
     def _onRename(self) -> None:

@@ -79,7 +79,7 @@ class LibrarySection:
         if inputs.library != self._library:
             self._library, self._state = inputs.library, None
             self.runner.clear()
-        busy, state = self.runner.whyNot, self._state
+        busy, state = self._logic.whyBusy, self._state
         unread = busy or (None if self._library else _("Make a new library, or choose one under Atlases."))
         unwritten = busy or whyNotAddable(self._library)
         reviewed = case is not None and not case.whyNotUsable() and reviewedAnatomy(case)

@@ -31,7 +31,9 @@ def choosePair(parent: qt.QWidget, text: str, answer: str) -> Pair | None:
             scan.select(known)
 
     scan = Choice(_("The scan that the contours were drawn on."), lambda _node: None, scanOptions())
-    labels = Choice(_("A segmentation or a labelmap."), followContours, labelOptions(labelsInScene()))
+    labels = Choice(
+        _("A segmentation or a labelmap."), followContours, [(node.GetName(), node) for node in labelsInScene()]
+    )
     followContours(labels.value)
     fields = form((_("Contours:"), labels.widget), (_("Scan:"), scan.widget))
     if Dialogs.ask(parent, text, [answer], fields) is None:
@@ -42,7 +44,3 @@ def choosePair(parent: qt.QWidget, text: str, answer: str) -> Pair | None:
 def scanOptions() -> list[tuple[str, slicer.vtkMRMLNode]]:
     """Two patients' scans often have one name, such as "2: CT", so the patient's is given too."""
     return [(described(node), node) for node in scansInScene()]
-
-
-def labelOptions(nodes: list[slicer.vtkMRMLNode]) -> list[tuple[str, slicer.vtkMRMLNode]]:
-    return [(node.GetName(), node) for node in nodes]

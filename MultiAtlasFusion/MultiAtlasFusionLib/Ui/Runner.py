@@ -39,10 +39,6 @@ class Runner:
         self.widget = column(self._running, self._note.widget)
         self.widget.hide()
 
-    @property
-    def whyNot(self) -> str | None:
-        return _("Another job is running. Wait for it, or cancel it.") if self._logic.busy else None
-
     def run(self, start: Callable[[], Task[T]], then: Callable[[T], str | None], *, needsPackages: bool = True) -> None:
         """Start a job, installing first if need be. `then` gets its value, and returns what to tell the user."""
         if needsPackages and not packagesInstalled():

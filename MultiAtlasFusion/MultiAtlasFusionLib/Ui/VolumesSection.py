@@ -88,7 +88,7 @@ class VolumesSection:
         self._skin.setEnabled(self._barriers["skin"].isChecked())
         self._make.widget.setText(_("Update volume") if derivedCalled(case, name) else _("Make volume"))
         parts = {"union", "tumours"} & set(self._roles.values())
-        self._make.block(self.runner.whyNot or (None if parts else _("Tick the levels to merge.")))
+        self._make.block(self._logic.whyBusy or (None if parts else _("Tick the levels to merge.")))
 
     def _reset(self, side: str | None) -> None:
         self._name.setText(NAMES[side])

@@ -10,10 +10,9 @@ from atlasfusion.cli.options import files_read, merges_from
 from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.formats.writing.guard import check_result_file
-from atlasfusion.formats.writing.labels import OUTPUT_ENDINGS, beside
+from atlasfusion.formats.writing.labels import OUTPUT_ENDINGS, beside, check_output
 from atlasfusion.reports.text import text_table
-from atlasfusion.results.result import Result
-from atlasfusion.results.save import check_result_output
+from atlasfusion.results.result import COMPANION_ENDINGS, Result
 from atlasfusion.review.assessment import Assessment
 
 OUTPUT_HELP = f"the result; its ending picks the format: {', '.join(OUTPUT_ENDINGS)} (.dcm is an RTSTRUCT)"
@@ -43,7 +42,7 @@ class Finish:
 
     def check(self, output: Path, target: Path, scan: Volume) -> None:
         """Refuse, before any work is done, what could not be written."""
-        check_result_output(output, scan, overwrite=self.overwrite, inputs=self._inputs(target))
+        check_output(output, scan, overwrite=self.overwrite, inputs=self._inputs(target), companions=COMPANION_ENDINGS)
         if report := self.report_of(output):
             from atlasfusion.reports.case_report import check_case_report  # Plotting is slow to import.
 
@@ -64,7 +63,7 @@ class Finish:
 
             write_report(result, report, overwrite=self.overwrite)
             files.append(report)
-        lines = _table([one for one in result.assessments if one.name not in result.run.not_exported])
+        lines = _table(result.exported_assessments)
         return "\n".join([*lines, *notes, f"Wrote {', '.join(map(str, files))}. Review every contour before use."])
 
     def _inputs(self, target: Path) -> tuple[Path, ...]:
@@ -72,7 +71,7 @@ class Finish:
         return (*self.inputs, target) if target.is_file() else self.inputs
 
 
-def _table(assessments: list[Assessment]) -> list[str]:
+def _table(assessments: tuple[Assessment, ...]) -> list[str]:
     columns = {
         "Structure": [one.name for one in assessments],
         "Volume cc": [f"{one.statistics.volume_cc:.1f}" for one in assessments],

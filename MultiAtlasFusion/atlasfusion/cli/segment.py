@@ -18,7 +18,7 @@ from atlasfusion.formats.labelmaps import further_layers
 from atlasfusion.formats.writing.labels import OUTPUT_ENDINGS
 from atlasfusion.library.open import open_library
 from atlasfusion.patient.plan import make_plan
-from atlasfusion.results.save import companions
+from atlasfusion.results.result import companions
 from atlasfusion.runtime.executor import run_all
 from atlasfusion.runtime.progress import SILENT, Progress
 

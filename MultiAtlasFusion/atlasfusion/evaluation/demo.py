@@ -18,8 +18,7 @@ from atlasfusion.library.write import ATLAS_FILES, TABLE_FILE
 from atlasfusion.measure.compare import Comparison, compare
 from atlasfusion.phantom.population import DEMO_ATLASES, DEMO_SPACING_MM, write_phantom
 from atlasfusion.reports.pictures import draw_slices, overview_slices
-from atlasfusion.results.result import Result
-from atlasfusion.results.save import companions
+from atlasfusion.results.result import Result, companions
 from atlasfusion.runtime.progress import SILENT, Progress
 
 RESULT_FILE, PICTURE_FILE = "result.seg.nrrd", "overlay.png"

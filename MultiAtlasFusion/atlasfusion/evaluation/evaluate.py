@@ -21,7 +21,7 @@ from atlasfusion.formats.atomic import check_new_file, one_writer
 from atlasfusion.fusion.tuned import TUNED_FILE, current_tuned, write_tuned
 from atlasfusion.library.open import Library, open_library
 from atlasfusion.measure.compare import TOLERANCE_MM, check_tolerance
-from atlasfusion.runtime.progress import SILENT, Progress
+from atlasfusion.runtime.progress import Progress
 from atlasfusion.settings import METHODS, Settings
 from atlasfusion.version import __version__
 
@@ -58,7 +58,7 @@ def evaluate(
     tolerance_mm: float = TOLERANCE_MM,
     scheduler: str | None = None,
     overwrite: bool = False,
-    progress: Progress | Callable[[float, str], None] = SILENT,
+    progress: Callable[[float, str], None] | None = None,
 ) -> Evaluation:
     """Measure how well a library contours patients, and write a report to sign.
 
@@ -91,7 +91,7 @@ def evaluate(
         >>> evaluation = evaluate("neck-library", "report", tolerances="tolerances.csv")
         >>> print(evaluation.verdicts["Parotid_L"], evaluation.report)
     """
-    progress = progress if isinstance(progress, Progress) else Progress(progress)
+    progress = Progress(progress)
     check_tolerance(tolerance_mm)
     asked = Settings(registration=registration, structures=None if structures is None else tuple(structures))
     if paper and (tune or methods or tolerances):

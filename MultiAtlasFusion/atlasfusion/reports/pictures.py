@@ -60,11 +60,11 @@ def draw_slices(
     return picture.getvalue()
 
 
-def overview_slices(segmentation: Segmentation, axial: int = 3) -> list[SlicePlace]:
-    """Return axial slices spread over the contours, from the head down, and the fullest coronal slice."""
+def overview_slices(segmentation: Segmentation) -> list[SlicePlace]:
+    """Return three axial slices spread over the contours, from the head down, and the fullest coronal slice."""
     box = segmentation.box if segmentation.box.voxels else segmentation.grid.box
     contoured = segmentation.labelmap(box) > 0
-    heights = np.linspace(box.stop[AXIAL] - 1, box.start[AXIAL], 2 * axial + 1)[1::2]
+    heights = np.linspace(box.stop[AXIAL] - 1, box.start[AXIAL], 7)[1::2]
     fullest = box.start[CORONAL] + int(contoured.sum(axis=(AXIAL, SAGITTAL)).argmax())
     return [*((AXIAL, round(height)) for height in heights), (CORONAL, fullest)]
 

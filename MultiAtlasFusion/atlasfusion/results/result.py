@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,15 +14,19 @@ from atlasfusion.core.atlas import Fit
 from atlasfusion.core.notes import Notify, ignore
 from atlasfusion.core.segmentation import Segmentation
 from atlasfusion.core.volume import Volume
+from atlasfusion.formats.tables import write_csv
 from atlasfusion.formats.volumes import to_sitk
 from atlasfusion.formats.writing.guard import InputPaths
+from atlasfusion.formats.writing.labels import beside, write_labels
+from atlasfusion.formats.writing.ownership import RECORD_ENDING, STATISTICS_ENDING
 from atlasfusion.formats.writing.provenance import Provenance
 from atlasfusion.fusion.corrections.draft import Draft
 from atlasfusion.results.record import RunRecord, absent_note
-from atlasfusion.results.save import save_result
-from atlasfusion.review.assessment import Assessment
+from atlasfusion.review.assessment import Assessment, statistics_table
 from atlasfusion.review.derived.evaluate import checked_rule, derive_all
 from atlasfusion.review.derived.rule import DerivedVolume
+
+COMPANION_ENDINGS = STATISTICS_ENDING, RECORD_ENDING
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +71,10 @@ class Result:
     def exported(self) -> Segmentation:
         """The contours without those that the protocol does not export."""
         return self.segmentation.only(set(self.segmentation.by_name) - set(self.run.not_exported))
+
+    @property
+    def exported_assessments(self) -> tuple[Assessment, ...]:
+        return tuple(one for one in self.assessments if one.name not in self.run.not_exported)
 
     @property
     def provenance(self) -> Provenance:
@@ -130,18 +139,26 @@ class Result:
         Example:
             >>> result.save("RS.dcm")
         """
-        return save_result(
-            path,
+        run = replace(self.run, structures=self.exported_assessments)
+        writers = {
+            STATISTICS_ENDING: lambda file: write_csv(file, *statistics_table(run.structures)),
+            RECORD_ENDING: lambda file: file.write_text(json.dumps(run.to_json(), indent=1), encoding="utf-8"),
+        }
+        return write_labels(
             self.exported,
-            self.target,
-            replace(
-                self.run, structures=tuple(one for one in self.assessments if one.name not in self.run.not_exported)
-            ),
+            path,
+            image=self.target,
             overwrite=overwrite,
             inputs=inputs,
+            companions=writers,
             provenance=provenance or self.provenance,
             note=note,
         )
+
+
+def companions(path: Path | str) -> list[Path]:
+    """Return where the statistics and the run record of a result go."""
+    return [beside(Path(path), ending) for ending in COMPANION_ENDINGS]
 
 
 def notes_on(fits: Iterable[Fit]) -> list[str]:

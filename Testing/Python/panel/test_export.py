@@ -6,6 +6,7 @@ import pytest
 import slicer
 from pydicom.uid import RTStructureSetStorage
 from pynetdicom import AE, evt
+from vtk.util.numpy_support import vtk_to_numpy
 
 from atlasfusion.formats.labels import read_labels
 from atlasfusion.formats.volumes import read_volume
@@ -52,6 +53,20 @@ def test_the_runs_flags_are_warned_of_until_the_structure_is_reviewed(user, case
     assert f"\n{first[1].name}, {second[1].name}: Matches poorly." in said
     user.logic.setReviewer(case, first[0], "Reviewer")
     assert f"\n{second[1].name}: Matches poorly." in user.run("Export...", answer="Export anyway", path="")
+
+
+def test_the_report_calls_a_volume_derived(user, case, tmp_path):
+    user.make_volume(LEVEL)
+    user.logic.export(case, tmp_path / "case.html").wait()
+    assert ">Derived<" in (tmp_path / "case.html").read_text(encoding="utf-8")
+
+
+def test_voxels_that_a_script_changed_without_telling_the_scene_are_exported(user, case, tmp_path):
+    segment = case.node.GetSegmentation().GetSegment(scenes.segment_id(case.node, LEVEL))
+    voxels = vtk_to_numpy(segment.GetRepresentation("Binary labelmap").GetPointData().GetScalars())
+    voxels[np.flatnonzero(voxels == segment.GetLabelValue())[1:]] = 0
+    user.logic.export(case, tmp_path / "out.seg.nrrd").wait()
+    assert read_labels(tmp_path / "out.seg.nrrd").by_name[LEVEL].voxels == 1
 
 
 def test_a_file_is_not_replaced_unasked_when_its_ending_was_not_typed(user, case, tmp_path):

@@ -23,7 +23,7 @@ LEVEL, OTHER = "LN_Neck_III_L", "LN_Neck_IV_L"
 DIE_WHILE_WRITING = """
 import os, sys
 from atlasfusion.formats.atomic import new_file
-with new_file(sys.argv[1], overwrite=False) as draft:
+with new_file(sys.argv[1]) as draft:
     draft.touch()
     os._exit(0)
 """

@@ -77,6 +77,13 @@ def test_a_mark_set_right_after_an_edit_is_for_the_edited_contour(user, host, ca
     assert user.status(LEVEL) == "Edited"
 
 
+def test_a_new_segment_does_not_get_the_voxels_of_a_deleted_one(user, case):
+    segmentation = case.node.GetSegmentation()
+    segmentation.RemoveSegment(segmentation.GetSegmentIDs()[-1])
+    segmentation.AddEmptySegment("New", "New")
+    assert user.logic.current(case).labels.by_name["New"].voxels == 0
+
+
 def test_renaming_adding_and_removing_segments_are_followed(user, host, case):
     user.mark(LEVEL)
     segments = case.node.GetSegmentation()

@@ -1,5 +1,7 @@
 """Target volumes as rules, the patient's own structures, protocols and earlier scans."""
 
+from dataclasses import replace
+
 import numpy as np
 import pydicom
 import slicer
@@ -162,6 +164,11 @@ def test_tumour_left_outside_a_nodal_volume_is_flagged(user, other_subject):
     user.breathe()
     user.make_volume("LN_Neck_IIA_L", LEVEL)
     assert user.flag("CTVn_L").startswith("⚠ Tumour")
+    user.paint("GTVn", other_subject.image.grid.box, erase=True)
+    assert "Tumour" not in user.flag("CTVn_L")
+    user.click("Undo")
+    user.settle()
+    assert user.flag("CTVn_L").startswith("⚠ Tumour")
     user.click_row(PARTS, "GTVn", tick="Tumour")
     user.run("Update volume")
     assert "Tumour" not in user.flag("CTVn_L")
@@ -187,6 +194,15 @@ def test_an_earlier_scan_is_carried_over_and_another_patients_is_refused(user, h
             assert "On the earlier scan it was" in user.text
     assert "The earlier scan is another patient's" in user.text
     assert len(user.logic.cases) == 1
+
+
+def test_what_is_no_longer_treated_on_the_earlier_scan_is_not_carried_over_at_the_next_run(user, case, subject):
+    scan = scenes.add_scan(subject.image, "Replan")
+    user.logic.setPatient(scan, prior=(case.image, case.node))
+    inputs = replace(user.logic.inputs, target=scan)
+    assert LEVEL in {entry.name for entry in user.logic.contour(inputs).wait().entries.values()}
+    user.logic.setAbsent(case, scenes.segment_id(case.node, LEVEL), True)
+    assert LEVEL not in {entry.name for entry in user.logic.contour(inputs).wait().entries.values()}
 
 
 def test_the_image_type_can_be_overruled(user, subject, library):

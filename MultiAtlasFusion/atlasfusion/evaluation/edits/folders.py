@@ -18,7 +18,7 @@ from atlasfusion.measure.compare import TOLERANCE_MM, check_tolerance
 from atlasfusion.naming.names import is_known, same_structure_key
 from atlasfusion.naming.roles import is_body_outline
 from atlasfusion.runtime.executor import run_all
-from atlasfusion.runtime.progress import SILENT, Progress
+from atlasfusion.runtime.progress import Progress
 
 # One patient seldom has more scans than this, so a name that more cases share is not one patient's.
 MOST_SCANS_OF_A_PATIENT = 2
@@ -64,7 +64,7 @@ def compare_folders(
     *,
     structures: Sequence[str] | None = None,
     tolerance_mm: float = TOLERANCE_MM,
-    progress: Progress | Callable[[float, str], None] = SILENT,
+    progress: Callable[[float, str], None] | None = None,
 ) -> Edits:
     """Measure how much each automatic contour was edited before it was approved. No scan is needed.
 
@@ -88,7 +88,7 @@ def compare_folders(
         >>> edits = compare_folders("outbox", "approved")
         >>> edits.save("edits")
     """
-    progress = progress if isinstance(progress, Progress) else Progress(progress)
+    progress = Progress(progress)
     check_tolerance(tolerance_mm)
     automatic, approved = Path(automatic), Path(approved)
     if missing := next((folder for folder in (automatic, approved) if not folder.is_dir()), None):

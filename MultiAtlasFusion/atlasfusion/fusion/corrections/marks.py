@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -58,14 +57,6 @@ class Corrections:
         kept = tuple(index for index in self.slices.get(border.name, ()) if not border.excludes(index))
         others = (old for old in self.borders if (old.name, old.upper) != (border.name, border.upper))
         return replace(self, slices={**self.slices, border.name: kept}, borders=(*others, border))
-
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> Corrections:
-        slices = {name: tuple(kept) for name, kept in data["slices"].items()}
-        return cls(slices, tuple(Border(**border) for border in data["borders"]), tuple(data["locked"]))
 
 
 def slice_at(grid: Grid, point_mm: ArrayLike) -> int:

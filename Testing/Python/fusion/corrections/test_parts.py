@@ -92,4 +92,3 @@ def test_a_border_releases_the_kept_slices_beyond_it_and_replaces_the_earlier_on
     first, second = Border("A", 9, upper=True), Border("A", 4, upper=True)
     corrections = Corrections({"A": (2, 4, 6), "B": (6,)}).with_border(first).with_border(second)
     assert corrections == Corrections({"A": (2, 4), "B": (6,)}, (second,))
-    assert Corrections.from_json(json.loads(json.dumps(corrections.to_json()))) == corrections
