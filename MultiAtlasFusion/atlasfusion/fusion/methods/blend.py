@@ -23,9 +23,10 @@ from atlasfusion.settings import Settings
 # By default patches are searched one voxel away. Where voxels are wider than this, that would undo the registration.
 WIDEST_SEARCH_MM = 2.5
 # Patches that vary by less than about 50 HU are flat, and their noise is not stretched into a pattern.
-WEIGHING = Weighing(alpha=0.05, noise=3e-3)
-# HU mean the same in every CT, so there a patch's brightness counts as well as its pattern.
-CT_WEIGHING = WEIGHING._replace(brightness=1.5)
+WEIGHING = Weighing(alpha=0.02, noise=3e-3)
+# HU mean the same in every CT, so there a patch's brightness counts as well as its pattern. Soft tissue is
+# noisy, so the weights are kept more even.
+CT_WEIGHING = WEIGHING._replace(alpha=0.05, brightness=1.5)
 # A border that the atlases scatter so widely follows no edge, and then a like patch says nothing of the label.
 # Between these widths, the votes go over to a plain majority's.
 MAJORITY_WIDTHS_MM = (2.2, 3.2)

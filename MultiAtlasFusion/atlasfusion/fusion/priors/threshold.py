@@ -9,7 +9,7 @@ import numpy as np
 from atlasfusion.core.votes import TIE, ProbabilityMap, Votes, total
 
 # The usual threshold offsets the shrinking on average. Where the atlases hardly agree, a contour still needs the least.
-USUAL_THRESHOLD, LEAST_THRESHOLD = 0.445, 0.25
+USUAL_THRESHOLD, LEAST_THRESHOLD = 0.455, 0.25
 LEAST_VOLUME_KEPT = 0.9
 _LEVELS = 1024
 
