@@ -31,6 +31,15 @@ JOBS = ("start", "contour", "corrections", "volumes", "seg", "replan", "tune")
 # The usual number of corrected slices, or of derived volumes, and ten times that.
 COUNTS = (3, 30)
 MARGIN_MM, TUNING_CASES = 5, 4
+OPEN_PANEL = """
+import pathlib, sys, time, slicer_host.application, qt
+host, window = slicer_host.application.Host(pathlib.Path(sys.argv[1])), qt.QWidget()
+qt.QVBoxLayout(window)
+started = time.perf_counter()
+import MultiAtlasFusion
+MultiAtlasFusion.MultiAtlasFusionWidget(window).setup()
+print(time.perf_counter() - started)
+"""
 
 
 def write_input(name, data, folder):
@@ -172,12 +181,9 @@ class Panel(Front):
         return task.wait()
 
     def start(self):
-        script = "import slicer_host, time; from slicer_host.application import Host, Path; host = Host(Path(%r)); "
-        script += "started = time.perf_counter(); import MultiAtlasFusion as module, qt; window = qt.QWidget(); "
-        script += "qt.QVBoxLayout(window); module.MultiAtlasFusionWidget(window).setup(); "
-        script += "print(f'%-52s{time.perf_counter() - started:8.2f}')"
-        command = [sys.executable, "-c", script % (str(self.out), f"{self.title}: start")]
-        subprocess.run(command, check=True, cwd=Path(scenes.__file__).parents[1])
+        command = [sys.executable, "-c", OPEN_PANEL, self.out]
+        seconds = subprocess.check_output(command, cwd=Path(scenes.__file__).parents[1], text=True)
+        print(f"{self.title + ': start':52}{float(seconds):8.2f}", flush=True)
 
     def contour(self):
         for job in ("contour", "fuse"):

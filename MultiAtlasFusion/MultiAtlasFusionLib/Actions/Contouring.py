@@ -31,10 +31,9 @@ from MultiAtlasFusionLib.Results.Watcher import Watcher
 from MultiAtlasFusionLib.Scene.Geometry import rigidToWorld
 from MultiAtlasFusionLib.Scene.Hardening import volumeInWorld
 from MultiAtlasFusionLib.Scene.Identity import checkSamePatient
-from MultiAtlasFusionLib.Scene.Nodes import fileBeside, inScene, setReference
+from MultiAtlasFusionLib.Scene.Nodes import fileBeside, inScene, setReference, stateOf
 from MultiAtlasFusionLib.Scene.Segmentations import checkDrawnOn, readLabels, readSegments
 from MultiAtlasFusionLib.Scene.Volumes import DICOM_UIDS, ORIGINAL_ROLE, addVolume, copyWindow, originalOf, readVolume
-from MultiAtlasFusionLib.Scene.Watching import stateOf
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ from MultiAtlasFusionLib.Results.Record import digestOf
 from MultiAtlasFusionLib.Results.Refresh import asOneUndo, layersFor, write
 from MultiAtlasFusionLib.Results.Stamp import Stamp, confirmedSlices
 from MultiAtlasFusionLib.Results.Watcher import Watcher
-from MultiAtlasFusionLib.Scene.Watching import stateOf
+from MultiAtlasFusionLib.Scene.Nodes import stateOf
 
 # A segment id, a slice, and whether the border is the upper one.
 NewBorder = tuple[str, int, bool]

@@ -29,10 +29,10 @@ from MultiAtlasFusionLib.Results.Record import Entry, Record, digestOf, digestOf
 from MultiAtlasFusionLib.Results.Remaking import Remaking
 from MultiAtlasFusionLib.Results.Stamp import Stamp
 from MultiAtlasFusionLib.Scene.Labelmaps import updateAppearance, updateLabelmaps
+from MultiAtlasFusionLib.Scene.Nodes import stateOf
 from MultiAtlasFusionLib.Scene.Segmentations import readLabels, readSegments
 from MultiAtlasFusionLib.Scene.Segments import LabelmapLayer, layersOf, replaceVoxels, sharingLayers, tagsOf
 from MultiAtlasFusionLib.Scene.Volumes import fingerprintOf
-from MultiAtlasFusionLib.Scene.Watching import stateOf
 
 # On a labelmap: the digest of the result that it shows.
 _SHOWS = "MultiAtlasFusion.Shows"

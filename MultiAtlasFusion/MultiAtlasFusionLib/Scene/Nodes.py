@@ -1,10 +1,11 @@
-"""Finding, filing and removing nodes."""
+"""Finding, filing and removing nodes, and telling whether one has changed."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
 import slicer
+import vtk
 
 
 def nodesOfClass(className: str) -> list[slicer.vtkMRMLNode]:
@@ -44,3 +45,22 @@ def removeNodes(nodes: Iterable[slicer.vtkMRMLNode | None]) -> None:
     for node in nodes:
         if inScene(node):
             slicer.mrmlScene.RemoveNode(node)
+
+
+def stateOf(node: slicer.vtkMRMLNode) -> object:
+    """Return something that compares equal for as long as a volume or a segmentation stays the same."""
+    parent = node.GetParentTransformNode()
+    place = node.GetID(), None if parent is None else (parent.GetID(), parent.GetTransformToWorldMTime())
+    if not node.IsA("vtkMRMLSegmentationNode"):
+        image = node.GetImageData()
+        matrix = vtk.vtkMatrix4x4()
+        node.GetIJKToRASMatrix(matrix)
+        return place, None if image is None else image.GetMTime(), slicer.util.arrayFromVTKMatrix(matrix).tolist()
+    segmentation = node.GetSegmentation()
+    source = segmentation.GetSourceRepresentationName()
+    segments = ((segmentId, segmentation.GetSegment(segmentId)) for segmentId in segmentation.GetSegmentIDs())
+    return place, [
+        (segmentId, segment.GetName(), segment.GetColor(), data and data.GetMTime())
+        for segmentId, segment in segments
+        for data in [segment.GetRepresentation(source)]
+    ]

@@ -66,15 +66,15 @@ def flagCell(entry: Entry) -> Cell:
 
 
 def figures(entry: Entry) -> str:
-    of, automatic = entry.now.statistics, entry.automatic
-    if not of.voxels:
+    measured, automatic = entry.now.statistics, entry.automatic
+    if not measured.voxels:
         return _("{name} is empty.").format(name=entry.name)
-    parts = [_("{volume:.1f} cc").format(volume=of.volume_cc)]
-    if of.mean is not None:
-        parts.append(_("{mean:.0f} ± {deviation:.0f} HU").format(mean=of.mean, deviation=of.deviation))
-    parts.append(_("one piece") if of.pieces == 1 else _("{count} pieces").format(count=of.pieces))
-    if of.holes:
-        parts.append(_("one hole") if of.holes == 1 else _("{count} holes").format(count=of.holes))
+    parts = [_("{volume:.1f} cc").format(volume=measured.volume_cc)]
+    if measured.mean is not None:
+        parts.append(_("{mean:.0f} ± {deviation:.0f} HU").format(mean=measured.mean, deviation=measured.deviation))
+    parts.append(_("one piece") if measured.pieces == 1 else _("{count} pieces").format(count=measured.pieces))
+    if measured.holes:
+        parts.append(_("one hole") if measured.holes == 1 else _("{count} holes").format(count=measured.holes))
     lines = [f"{entry.name}: {', '.join(parts)}."]
     if entry.now.prior_volume_cc is not None:
         lines.append(_("On the earlier scan it was {volume:.1f} cc.").format(volume=entry.now.prior_volume_cc))

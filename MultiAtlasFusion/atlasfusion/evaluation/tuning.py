@@ -47,7 +47,8 @@ class Tuning:
     @property
     def loses(self) -> bool:
         """Whether the held-out cases are worse off than by default, by more than the standard error."""
-        dice = [[_mean_dice({case: of[case]}) for of in (self.held_out, self.default)] for case in self.default]
+        both = self.held_out, self.default
+        dice = [[_mean_dice({case: cases[case]}) for cases in both] for case in self.default]
         return best_candidate(np.array(dice))[0] == 1
 
     def to_json(self) -> dict[str, Any]:
@@ -55,7 +56,10 @@ class Tuning:
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Tuning:
-        return cls(**{key: {case: metrics_from_json(of) for case, of in by.items()} for key, by in data.items()})
+        default, held_out = (
+            {case: metrics_from_json(metrics) for case, metrics in data[key].items()} for key in ("default", "held_out")
+        )
+        return cls(default, held_out)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from atlasfusion.core.grid import SAME_PLACE_MM, Grid
 from atlasfusion.core.morphology import count_pieces
 from atlasfusion.core.segmentation import Segment, Segmentation, Structure, dice
 from atlasfusion.errors import InputError
-from atlasfusion.measure.regions import count_holes
+from atlasfusion.measure.statistics import count_holes
 from atlasfusion.measure.surfaces import outline_of, surface_of
 from atlasfusion.naming.names import same_structure_key
 from atlasfusion.naming.roles import is_body_outline

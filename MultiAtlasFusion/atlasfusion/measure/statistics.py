@@ -7,10 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from atlasfusion.core.grid import Grid
-from atlasfusion.core.morphology import count_pieces
+from atlasfusion.core.morphology import count_pieces, padded
 from atlasfusion.core.segmentation import Segment
 from atlasfusion.core.volume import Volume
-from atlasfusion.measure.regions import count_holes, row_runs
 
 Triple = tuple[float, float, float]
 
@@ -57,6 +56,11 @@ def measure_segment(segment: Segment, image: Volume) -> Statistics:
     )
 
 
+def count_holes(mask: np.ndarray) -> int:
+    """Return the number of cavities that the mask encloses in three dimensions."""
+    return count_pieces(~padded(mask)) - 1
+
+
 def as_triple(values: np.ndarray) -> Triple:
     x, y, z = values.tolist()
     return x, y, z
@@ -64,11 +68,22 @@ def as_triple(values: np.ndarray) -> Triple:
 
 def _place_mm(mask: np.ndarray, grid: Grid) -> tuple[Triple, Triple]:
     """Return the centroid, and the size of the axis-aligned box around the voxels' outer corners."""
-    firsts, lasts = row_runs(mask)
+    firsts, lasts = _row_runs(mask)
     lengths = lasts[:, 2] - firsts[:, 2] + 1
     centroid = grid.to_mm(lengths @ (firsts + lasts) / (2 * lengths.sum()))
     run_ends = np.ascontiguousarray(grid.to_mm(np.concatenate([firsts, lasts])).T)
     return as_triple(centroid), as_triple(np.ptp(run_ends, axis=1) + np.abs(grid.affine[:3, :3]).sum(axis=1))
+
+
+def _row_runs(mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the indices `(k, j, i)` of the first and of the last voxel of each run, as two arrays of shape (n, 3)."""
+    whole = padded(mask)
+    flat = whole.ravel()
+    before = np.flatnonzero(flat[1:] != flat[:-1])
+    firsts, lasts = (
+        np.column_stack(np.unravel_index(ends, whole.shape)) - 1 for ends in (before[::2] + 1, before[1::2])
+    )
+    return firsts, lasts
 
 
 def _intensities(values: np.ndarray) -> tuple[float | None, float | None, float | None, float | None, float | None]:
@@ -82,24 +97,24 @@ def _intensities(values: np.ndarray) -> tuple[float | None, float | None, float 
 
 def _surface_mm2(mask: np.ndarray, grid: Grid) -> float:
     """Return the integral of the blurred mask's gradient: the mean area of its level surfaces."""
-    padded = np.ascontiguousarray(np.pad(mask, _BLUR_RADIUS + 1))
-    blurred, per_mm = _blurred(padded), np.linalg.inv(grid.affine[:3, :3]).T.astype(np.float32) / 2
+    whole = np.ascontiguousarray(np.pad(mask, _BLUR_RADIUS + 1))
+    blurred, per_mm = _blurred(whole), np.linalg.inv(grid.affine[:3, :3]).T.astype(np.float32) / 2
     total = 0.0
-    for start in range(0, padded.size, _BLOCK_VOXELS):
+    for start in range(0, whole.size, _BLOCK_VOXELS):
         block = blurred[start : start + _BLOCK_VOXELS]
         edge = start + np.flatnonzero((block > 0) & (block < 1 - 1e-6))
-        gradients = per_mm @ [blurred.take(edge + stride) - blurred.take(edge - stride) for stride in padded.strides]
+        gradients = per_mm @ [blurred.take(edge + stride) - blurred.take(edge - stride) for stride in whole.strides]
         total += float(np.sqrt(np.square(gradients).sum(axis=0)).sum())
     return total * grid.voxel_cc * 1000
 
 
-def _blurred(padded: np.ndarray) -> np.ndarray:
+def _blurred(whole: np.ndarray) -> np.ndarray:
     """Return a mask with an empty margin, blurred and flattened. This is several times faster than SciPy's filter."""
-    reach = _BLUR_RADIUS * sum(padded.strides)
-    flat, blurred = np.pad(padded.ravel(), reach).view(np.uint8), np.empty(padded.size, np.float32)
-    for start in range(0, padded.size, _BLOCK_VOXELS):
+    reach = _BLUR_RADIUS * sum(whole.strides)
+    flat, blurred = np.pad(whole.ravel(), reach).view(np.uint8), np.empty(whole.size, np.float32)
+    for start in range(0, whole.size, _BLOCK_VOXELS):
         block = flat[start : start + _BLOCK_VOXELS + 2 * reach]
-        for stride in padded.strides:
+        for stride in whole.strides:
             length = len(block) - 2 * _BLUR_RADIUS * stride
             taps = [block[tap * stride :][:length] for tap in range(len(_BLUR_WEIGHTS))]
             block = _BLUR_WEIGHTS[_BLUR_RADIUS] * taps[_BLUR_RADIUS]

@@ -53,7 +53,10 @@ class JobRunner:
             case jobs.SendLabels():
                 return _send_labels(job)
             case jobs.WriteCaseReport():
-                return _write_case_report(job)
+                from atlasfusion.reports.case_report import write_case_report
+
+                write_case_report(**vars(job))
+                return ()
             case jobs.TendLibrary():
                 from atlasfusion.worker.libraries import tend
 
@@ -164,23 +167,6 @@ def _send_labels(job: jobs.SendLabels) -> tuple[str, ...]:
         notes = _write_labels(jobs.WriteLabels(path, job.segmentation, job.image, job.provenance, overwrite=False))
         send(path, job.destination, note=said.append)
     return *notes, *map(str, said)
-
-
-def _write_case_report(job: jobs.WriteCaseReport) -> tuple[str, ...]:
-    from atlasfusion.reports.case_report import write_case_report
-
-    write_case_report(
-        job.path,
-        job.image,
-        job.segmentation,
-        job.assessments,
-        title=job.title,
-        run=job.run,
-        reviews=job.reviews,
-        notes=job.notes,
-        overwrite=job.overwrite,
-    )
-    return ()
 
 
 def _commission(job: jobs.Commission, progress: Progress) -> tuple[object, str]:

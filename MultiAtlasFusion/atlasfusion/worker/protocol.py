@@ -165,6 +165,8 @@ class SendLabels:
 
 @dataclass(frozen=True)
 class WriteCaseReport:
+    """The arguments of `write_case_report`."""
+
     path: Path
     segmentation: Segmentation
     image: Volume

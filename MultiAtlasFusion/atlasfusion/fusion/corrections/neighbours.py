@@ -63,15 +63,15 @@ def _between(voxels: np.ndarray, first: np.ndarray, second: np.ndarray, grid: Gr
     between = np.zeros_like(voxels)
     spacing_mm = grid.spacing_mm[1:]
     for k in np.flatnonzero(voxels.any(axis=(1, 2)) & first.any(axis=(1, 2)) & second.any(axis=(1, 2))):
-        at = np.nonzero(voxels[k])
+        indices = np.nonzero(voxels[k])
         directions = []
         for mask in (first, second):
             nearest = scipy.ndimage.distance_transform_edt(
                 ~mask[k], spacing_mm, return_distances=False, return_indices=True
             )
-            towards = (nearest[:, *at] - at) * spacing_mm[:, None]
+            towards = (nearest[:, *indices] - indices) * spacing_mm[:, None]
             directions.append(towards / np.linalg.norm(towards, axis=0))
-        between[k][at] = (directions[0] * directions[1]).sum(axis=0) < _BETWEEN_COSINE
+        between[k][indices] = (directions[0] * directions[1]).sum(axis=0) < _BETWEEN_COSINE
         closed = second[k] | (voxels[k] & scipy.ndimage.binary_fill_holes(first[k] | second[k] | between[k]))
         between[k] = voxels[k] & scipy.ndimage.binary_propagation(second[k], mask=closed)
     return between

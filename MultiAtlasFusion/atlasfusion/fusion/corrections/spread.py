@@ -138,6 +138,6 @@ def _avoided(hu: np.ndarray, mask: np.ndarray, right: np.ndarray, rows: np.ndarr
     """Return the air or bone outside the draft, if both the draft and the kept slices stay out of that tissue."""
     avoided = np.zeros(hu.shape, bool)
     for tissue in TISSUES_HU:
-        if all(is_tissue(tissue, seen).sum() <= MOST_TRESPASS * seen.size for seen in (hu[mask], hu[rows][right])):
+        if all(is_tissue(tissue, own).sum() <= MOST_TRESPASS * own.size for own in (hu[mask], hu[rows][right])):
             avoided |= is_tissue(tissue, hu)
     return avoided & ~mask
