@@ -11,7 +11,7 @@ from pathlib import Path
 
 from atlasfusion.formats.atomic import new_file, tidy
 from atlasfusion.formats.writing.ownership import is_our_result
-from atlasfusion.results.save import companions
+from atlasfusion.results.result import companions
 from atlasfusion.service.ledger import Ledger
 
 STATE_FOLDER = ".service"
