@@ -25,7 +25,7 @@ _SHARED = stat.S_ISGID | stat.S_IWGRP
 
 
 @contextmanager
-def new_file(path: Path, *, overwrite: bool = True) -> Iterator[Path]:
+def new_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path with the same file name, which replaces `path` if the block succeeds.
 
     This is for files that we name, such as a library's. For a path that the user names, use `guard.result_file`.

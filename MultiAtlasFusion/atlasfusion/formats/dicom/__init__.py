@@ -1,1 +1,1 @@
-"""DICOM series and RT structure sets. Imported only when needed, because pydicom is slow to import."""
+"""DICOM series, RT structure sets and segmentations. Imported only when needed, because pydicom is slow to import."""
