@@ -15,7 +15,7 @@ import SimpleITK as sitk
 
 from atlasfusion import pipeline
 from atlasfusion.core.atlas import Atlas
-from atlasfusion.core.intensity import is_hounsfield, standardise
+from atlasfusion.core.intensity import standardise
 from atlasfusion.core.segmentation import Segmentation
 from atlasfusion.core.volume import Volume
 from atlasfusion.formats.labels import read_labels
@@ -43,7 +43,7 @@ def greedy(target, atlas, spacing_mm, affine_iterations, deformable_iterations):
     """Return the atlas on the target's grid, and the processor seconds that registration took."""
     from picsl_greedy import Greedy3D
 
-    ct = is_hounsfield(target)
+    ct = standardise(target)[1]
 
     def isotropic(volume):
         image = sitk.Cast(to_sitk(volume), sitk.sitkFloat32)

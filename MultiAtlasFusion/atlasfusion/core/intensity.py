@@ -61,16 +61,11 @@ def missing_intercept(volume: Volume) -> int:
     return _air_level(_samples(volume), volume.modality) or 0
 
 
-def is_hounsfield(volume: Volume) -> bool:
-    """Return whether a scan is a CT: by its stated modality, or else by its histogram."""
-    return _air_level(_samples(volume), volume.modality) is not None
-
-
 def standardise(volume: Volume) -> tuple[Volume, bool]:
     """Return the scan on its canonical grid as int16 standard units, and whether those are Hounsfield units.
 
-    A CT keeps its HU, with padding and NaN made air, and a missing intercept restored. Any other scan is scaled so
-    that `normalise` spreads its own range of intensities evenly.
+    A scan is a CT by its stated modality, or else by its histogram. A CT keeps its HU, with padding and NaN made air,
+    and a missing intercept restored. Any other scan is scaled so that `normalise` spreads its own range evenly.
     """
     volume = volume.reoriented(volume.grid.canonical())
     samples = _samples(volume)

@@ -118,7 +118,7 @@ def evaluate(
     )
     if not without_outlines(plan.structures, library):
         raise InputError("A body outline is not scored, and there is no other structure. Choose some.")
-    tuned, notes = (None, ()) if tune or paper else current_tuned(library.folder, lambda: plan.atlases)
+    tuned, notes = (None, ()) if tune or paper else current_tuned(library.folder, plan.atlases)
     workspace = Workspace(folder, plan, overwrite=overwrite)
     cohort = Cohort.read(library, progress.part(0, 0.02))
     run = CaseRunner(workspace, plan, cohort, scheduler)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,10 +55,10 @@ def _tuned_from(data: dict[str, Any]) -> Tuned:
         raise ValueError(error) from error
 
 
-def current_tuned(folder: Path, fingerprint: Callable[[], str]) -> tuple[Tuned | None, tuple[str, ...]]:
+def current_tuned(folder: Path, fingerprint: str) -> tuple[Tuned | None, tuple[str, ...]]:
     """Return a library's tuning; or None and a message for the user, if its atlases have changed since."""
     tuned = read_tuned(folder)
-    if tuned is None or tuned.fingerprint == fingerprint():
+    if tuned is None or tuned.fingerprint == fingerprint:
         return tuned, ()
     return None, (
         "The library has changed since it was tuned, so its tuned settings were set aside and the defaults used. "

@@ -35,7 +35,7 @@ class AtlasSupply:
             self.former_names = _former_names(self.library)
             self.fingerprint = fingerprint = self.library.fingerprint()
             if use_tuned:
-                self.tuned, notes = current_tuned(self.library.folder, lambda: fingerprint)
+                self.tuned, notes = current_tuned(self.library.folder, fingerprint)
                 self.notes += notes
 
     def load(self, name: str, *, scan: Volume, hounsfield: bool) -> Atlas:

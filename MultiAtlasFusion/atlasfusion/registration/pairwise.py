@@ -115,9 +115,9 @@ def coverage_map(labels: Segmentation, spacing_mm: float) -> Volume:
         if segment.box.voxels:
             first = np.subtract(segment.box.start, box.start) // block
             blocks = Box(as_index(first), as_index(-(-np.subtract(segment.box.stop, box.start) // block)))
-            mask = segment.mask_in(Box.at(box.start + first * block, np.multiply(blocks.shape, block)))
+            mask: np.ndarray = segment.mask_in(Box.at(box.start + first * block, np.multiply(blocks.shape, block)))
             for axis, width in enumerate(block):
-                mask = mask.reshape(*mask.shape[:axis], -1, width, *mask.shape[axis + 1 :]).any(axis + 1)
+                mask = mask.reshape(*mask.shape[:axis], -1, width, *mask.shape[axis + 1 :]).max(axis + 1)
             covered[blocks.slices] |= mask
     return Volume(gaussian(covered, 0.5), grid)
 

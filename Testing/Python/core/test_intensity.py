@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from atlasfusion.core.grid import Grid
-from atlasfusion.core.intensity import check_registrable, is_hounsfield, missing_intercept, normalise, standardise
+from atlasfusion.core.intensity import check_registrable, missing_intercept, normalise, standardise
 from atlasfusion.core.volume import Volume
 from atlasfusion.errors import InputError
 from atlasfusion.formats.volumes import read_volume
@@ -12,6 +12,10 @@ from atlasfusion.library.open import open_library
 from atlasfusion.phantom.population import make_subject
 
 CT = make_subject(1, spacing_mm=5).image
+
+
+def is_hounsfield(volume):
+    return standardise(volume)[1]
 
 
 def test_the_intensity_curve_passes_through_its_points():

@@ -103,10 +103,10 @@ def test_what_the_user_gives_wins_over_tuning_and_that_over_the_defaults():
 
 
 def test_tuning_is_set_aside_with_a_message_when_the_library_has_changed(tuned, tmp_path):
-    assert current_tuned(tmp_path, lambda: "abc") == (None, ())
+    assert current_tuned(tmp_path, "abc") == (None, ())
     write_tuned(tmp_path, tuned)
-    assert current_tuned(tmp_path, lambda: "abc")[0].settings == DEFAULT
-    found, (message,) = current_tuned(tmp_path, lambda: "def")
+    assert current_tuned(tmp_path, "abc")[0].settings == DEFAULT
+    found, (message,) = current_tuned(tmp_path, "def")
     assert found is None and "has changed" in message
 
 

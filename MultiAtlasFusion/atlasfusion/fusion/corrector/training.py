@@ -31,6 +31,8 @@ _MOST_SAMPLES = 6000
 # Each patient counts the same in training, however large the structure is.
 _TRAINING_SAMPLES = 3000
 _MOST_CASE_BIAS = 8.0
+# Tuning aims at Dice, which is highest for a contour that is a little generous. This is added to corrected log-odds.
+GENEROSITY = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +84,7 @@ def corrected(votes: Votes, layer: Layer, corrector: Corrector) -> Votes:
         if network is None or not votes.probabilities[index].box.voxels:
             return votes.probabilities[index]
         features = describe(layer, votes, index)
-        features.probability.array.put(features.at, probability_of(network(features.values)))
+        features.probability.array.put(features.at, probability_of(network(features.values) + GENEROSITY))
         return features.probability
 
     return votes.with_competing(list(map_threads(correct, range(len(votes.probabilities)))))
