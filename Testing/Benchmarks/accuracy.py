@@ -22,6 +22,7 @@ DEEP_BRAIN_BELOW = 100
 FUSION_STEPS = {
     "mirror images": (Settings(mirror=False), {}),
     "the patch search": (Settings(search_mm=0), {}),
+    "the majority": (Settings(), {"MAJORITY_WIDTHS_MM": (1000, 2000)}),
     "the blur": (Settings(), {"MOST_BLUR_WEIGHT": 0}),
     "the scan's own contrast": (Settings(), {"LIKELIHOOD_WEIGHT": 0}),
     "the threshold": (Settings(background_weight=1), {}),
@@ -64,9 +65,9 @@ def results(case, library, exclude, arguments, number):
     if number < arguments.methods:
         for method in METHODS.keys() - {AUTO, "blend"}:
             yield method, fused(registration, Settings(method=method))
+            if any(atlas.fit.mirrored for atlas in registration.registered.atlases):
+                yield f"{method}, mirror images", fused(registration, Settings(method=method, mirror=True))
         yield "jlf, as published", fused(registration, Settings.plain("jlf"))
-        yield "jlf, mirror images", fused(registration, Settings(method="jlf", mirror=True))
-        yield "lwv, mirror images", fused(registration, Settings(method="lwv", mirror=True))
     if number < arguments.stages:
         for step, plan in registration_steps(PLANS["deformable"]).items():
             with mock.patch.dict(PLANS, deformable=plan):
@@ -74,25 +75,24 @@ def results(case, library, exclude, arguments, number):
 
 
 def report(name, arguments):
-    found, cases = defaultdict(list), cases_of(arguments.data, name, arguments.cases, arguments.on)
+    found, cases = defaultdict(dict), cases_of(arguments.data, name, arguments.cases, arguments.on)
     for number, (case, _, library, exclude) in enumerate(
         phantom_cases(arguments.cases) if name == "phantom" else cases
     ):
         for title, contours in results(case, library, exclude, arguments, number):
-            found[title].append(overlaps(contours, case.labels))
+            found[title][number] = overlaps(contours, case.labels)
     print(f"{name}: cases, Dice, volume ratio, and Dice less the default's on the same cases")
     for title, rows in sorted(found.items()):
-        dice, ratio = np.mean([pair for row in rows for pair in row.values()], axis=0)
-        gains = [
-            np.mean([row[n][0] - usual[n][0] for n in row]) for row, usual in zip(rows, found["default"], strict=False)
-        ]
+        dice, ratio = np.mean([pair for row in rows.values() for pair in row.values()], axis=0)
+        gains = [np.mean([row[n][0] - found["default"][case][n][0] for n in row]) for case, row in rows.items()]
         print(f"  {title:34} {len(rows):3} {dice:.4f} {ratio:.3f}  {paired(gains)}")
     for title in [title for title in found if title.startswith(("default", "tuned"))]:
         groups = {s.name: [s.name] for s in library.structures}
         if name == "brain":
             groups = {"deep structures": [s.name for s in library.structures if s.value < DEEP_BRAIN_BELOW]}
         scores = {
-            group: [row[n][0] for row in found[title] for n in names if n in row] for group, names in groups.items()
+            group: [row[n][0] for row in found[title].values() for n in names if n in row]
+            for group, names in groups.items()
         }
         print(f"  {title}:", *(f"{group} {np.mean(dice):.4f};" for group, dice in scores.items() if dice), flush=True)
 

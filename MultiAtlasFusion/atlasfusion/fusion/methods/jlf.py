@@ -75,7 +75,7 @@ def joint_votes(
             for image, atlas in zip(images, members, strict=True):
                 image[:] = tile.image(atlas).ravel()
             if len(offsets) > 1:
-                matches = (_closest_matches if strided else _best_matches)(tile, patches, images, atlas_labels)
+                matches = _best_matches(tile, patches, images, atlas_labels, correlated=not strided)
             else:
                 matches = np.where(atlas_labels.take(patches.at, axis=1) == NO_VOTE, -1, patches.at.astype(np.int32))
             weights = _weights(tile.target.ravel(), images, patches.at, matches, patch, *np.array(weighing, np.float32))
@@ -98,34 +98,21 @@ def _lattice(tile: Tile, step: Index, origin: Index) -> np.ndarray:
     return chosen
 
 
-def _closest_matches(tile: Tile, patches: PatchSearch, images: np.ndarray, atlas_labels: np.ndarray) -> np.ndarray:
-    """As `_best_matches`, by squared difference, which needs no moments."""
+def _best_matches(
+    tile: Tile, patches: PatchSearch, images: np.ndarray, atlas_labels: np.ndarray, *, correlated: bool
+) -> np.ndarray:
+    """Return the flat index of each atlas's best patch for each centre; -1 where it has none.
+
+    The best is the most `correlated`, or else that with the least squared difference: the same, with no moments.
+    """
     matches = np.full((len(images), patches.at.size), -1, np.int32)
+    no_moments = (np.zeros(tile.box.voxels, np.float32),) * 2
+    ours = [part.take(patches.at) for part in (patches.moments(tile.target) if correlated else no_moments)]
     for image, own_labels, match in zip(images.reshape(-1, *tile.box.shape), atlas_labels, matches, strict=True):
-        least = np.full(patches.at.size, np.inf, np.float32)
-        for steps, distances in patches.distances(image):
-            _keep_closest(match, least, distances, patches.at, steps, own_labels)
-    return matches
-
-
-@kernel
-def _keep_closest(
-    matches: np.ndarray, least: np.ndarray, distances: np.ndarray, at: np.ndarray, steps: np.ndarray, labels: np.ndarray
-) -> None:
-    for shift in range(steps.size):
-        for voxel in range(at.size):
-            there = np.uint64(at[voxel] + steps[shift])
-            if distances[shift, voxel] < least[voxel] and labels[there] != NO_VOTE:
-                least[voxel], matches[voxel] = distances[shift, voxel], there
-
-
-def _best_matches(tile: Tile, patches: PatchSearch, images: np.ndarray, atlas_labels: np.ndarray) -> np.ndarray:
-    """Return the flat index of each atlas's best patch for each centre; -1 where it has none."""
-    matches = np.full((len(images), patches.at.size), -1, np.int32)
-    ours = [part.take(patches.at) for part in patches.moments(tile.target)]
-    for image, own_labels, match in zip(images.reshape(-1, *tile.box.shape), atlas_labels, matches, strict=True):
-        mean, variance = patches.moments(image)
-        scale = np.where(own_labels == NO_VOTE, np.float32(0), 1 / np.sqrt(variance + LEAST_DIFFERENCE))
+        mean, variance = patches.moments(image) if correlated else no_moments
+        scale = (own_labels != NO_VOTE).astype(np.float32)
+        if correlated:
+            scale /= np.sqrt(variance + LEAST_DIFFERENCE)
         best = np.full(patches.at.size, -np.inf, np.float32)
         for steps, distances in patches.distances(image):
             _keep_best(match, best, distances, patches.at, steps, *ours, mean, variance, scale)
