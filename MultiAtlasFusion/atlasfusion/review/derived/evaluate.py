@@ -20,6 +20,7 @@ from atlasfusion.errors import InputError
 from atlasfusion.measure.statistics import measure_segment
 from atlasfusion.naming.roles import TARGET_TYPES, is_target, is_tumour, roi_type
 from atlasfusion.naming.typed import structures_named
+from atlasfusion.naming.wording import first_few
 from atlasfusion.review.assessment import Assessment, Flag
 from atlasfusion.review.derived.barriers import Tissues
 from atlasfusion.review.derived.gaps import gap_slices
@@ -87,11 +88,11 @@ def derive(
 
 
 def with_names(flagged: Iterable[tuple[str, Flag]]) -> list[Flag]:
-    """Return each distinct flag once, with the names of the structures that have it in front."""
+    """Return each distinct flag once, with the first few names of the structures that have it in front."""
     names = defaultdict(list)
     for name, flag in flagged:
         names[flag].append(name)
-    return [replace(flag, text=f"{', '.join(own)}: {flag.text}") for flag, own in names.items()]
+    return [replace(flag, text=f"{first_few(own)}: {flag.text}") for flag, own in names.items()]
 
 
 def volume_flags(
