@@ -9,9 +9,9 @@ from atlasfusion.core.grid import SAME_PLACE_MM, Grid
 def ball(grid: Grid, radius_mm: float) -> np.ndarray:
     """Return which voxel offsets are at most `radius_mm` long, on a grid that may be sheared."""
     steps, longest = grid.affine[:3, :3], radius_mm + SAME_PLACE_MM
-    reach = Box((0, 0, 0), (1, 1, 1)).grown(np.floor(longest * np.linalg.norm(np.linalg.inv(steps), axis=1)))
-    offsets = np.moveaxis(np.indices(reach.shape), 0, -1) + reach.start
-    return np.linalg.norm(offsets @ steps.T, axis=-1) <= longest
+    reach = np.floor(longest * np.linalg.norm(np.linalg.inv(steps), axis=1))
+    k, j, i = np.ix_(*(np.arange(-voxels, voxels + 1) for voxels in reach))
+    return sum((k * along_k + j * along_j + i * along_i) ** 2 for along_k, along_j, along_i in steps) <= longest**2
 
 
 def disc(grid: Grid, radius_mm: float) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy  # Its sub-packages are imported on first use.
 
 from atlasfusion.core.grid import Grid
-from atlasfusion.core.morphology import dilate
+from atlasfusion.core.morphology import dilate, holes
 from atlasfusion.core.segmentation import Segment
 from atlasfusion.fusion.corrections.shape import Shape
 
@@ -17,6 +17,7 @@ from atlasfusion.fusion.corrections.shape import Shape
 LEAST_SHARED_OUTLINE, LEAST_SHARED_VOTES = 0.15, 0.85
 # A voxel lies between two contours if they are this far from being in one direction from it: 135 degrees.
 _BETWEEN_COSINE = -0.7
+_WITHIN_SLICES = np.pad([[[0, 1, 0], [1, 1, 1], [0, 1, 0]]], ((1, 1), (0, 0), (0, 0)))
 
 
 def close_gaps(before: Mapping[str, Shape], after: Mapping[str, Segment], grid: Grid) -> list[tuple[str, Segment]]:
@@ -60,18 +61,25 @@ def _between(voxels: np.ndarray, first: np.ndarray, second: np.ndarray, grid: Gr
 
     Any that would then be enclosed count too, but only what joins up with the second mask.
     """
+    result, spacing_mm = np.zeros_like(voxels), grid.spacing_mm[1:]
+    slices = np.flatnonzero((voxels & _beside(second)).any(axis=(1, 2)) & first.any(axis=(1, 2)))
+    if not slices.size:
+        return result
+    voxels, first, second = voxels[slices], first[slices], second[slices]
     between = np.zeros_like(voxels)
-    spacing_mm = grid.spacing_mm[1:]
-    for k in np.flatnonzero(voxels.any(axis=(1, 2)) & first.any(axis=(1, 2)) & second.any(axis=(1, 2))):
-        indices = np.nonzero(voxels[k])
-        directions = []
-        for mask in (first, second):
-            nearest = scipy.ndimage.distance_transform_edt(
-                ~mask[k], spacing_mm, return_distances=False, return_indices=True
-            )
-            towards = (nearest[:, *indices] - indices) * spacing_mm[:, None]
-            directions.append(towards / np.linalg.norm(towards, axis=0))
-        between[k][indices] = (directions[0] * directions[1]).sum(axis=0) < _BETWEEN_COSINE
-        closed = second[k] | (voxels[k] & scipy.ndimage.binary_fill_holes(first[k] | second[k] | between[k]))
-        between[k] = voxels[k] & scipy.ndimage.binary_propagation(second[k], mask=closed)
-    return between
+    for k, plane in enumerate(voxels):
+        towards_first, towards_second = (_directions(plane, mask[k], spacing_mm) for mask in (first, second))
+        between[k][plane] = (towards_first * towards_second).sum(axis=0) < _BETWEEN_COSINE
+    closed = second | (voxels & (between | holes(first | second | between, in_slices=True)))
+    pieces, count = scipy.ndimage.label(closed, _WITHIN_SLICES)
+    joined = np.zeros(count + 1, bool)
+    joined[pieces[second]] = True
+    result[slices] = voxels & joined[pieces]
+    return result
+
+
+def _directions(pixels: np.ndarray, mask: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+    """Return the `(2, n)` unit vectors from each of a slice's `pixels` to the nearest point of a mask."""
+    nearest = scipy.ndimage.distance_transform_edt(~mask, spacing_mm, return_distances=False, return_indices=True)
+    towards = (nearest[:, pixels] - np.nonzero(pixels)) * spacing_mm[:, None]
+    return towards / np.linalg.norm(towards, axis=0)

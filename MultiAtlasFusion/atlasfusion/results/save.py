@@ -1,5 +1,0 @@
-"""Moved."""
-
-from atlasfusion.results.result import companions
-
-__all__ = ["companions"]
