@@ -21,9 +21,9 @@ from slicer_host import scenes
 COVERAGE = "Structure", "Atlases"
 LEVEL, OTHER = "LN_Neck_III_L", "LN_Neck_IV_L"
 DIE_WHILE_WRITING = """
-import os, sys
+import os, pathlib, sys
 from atlasfusion.formats.atomic import new_file
-with new_file(sys.argv[1]) as draft:
+with new_file(pathlib.Path(sys.argv[1])) as draft:
     draft.touch()
     os._exit(0)
 """
