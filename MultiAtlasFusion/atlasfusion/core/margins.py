@@ -11,7 +11,8 @@ def ball(grid: Grid, radius_mm: float) -> np.ndarray:
     steps, longest = grid.affine[:3, :3], radius_mm + SAME_PLACE_MM
     reach = np.floor(longest * np.linalg.norm(np.linalg.inv(steps), axis=1))
     k, j, i = np.ix_(*(np.arange(-voxels, voxels + 1) for voxels in reach))
-    return sum((k * along_k + j * along_j + i * along_i) ** 2 for along_k, along_j, along_i in steps) <= longest**2
+    x, y, z = (k * along_k + j * along_j + i * along_i for along_k, along_j, along_i in steps)
+    return x**2 + y**2 + z**2 <= longest**2
 
 
 def disc(grid: Grid, radius_mm: float) -> np.ndarray:
