@@ -46,7 +46,7 @@ class Plan:
     """The work of each stage; None skips one. Fits of unlike scans fall below `least_quality`.
 
     `coarse` has the steps at 4 and 2 times the base resolution. `fine` has those at the base resolution and at each
-    finer level that the scan has. Only a large, fine MRI has the last, whose detail can guide a much looser field.
+    finer level that the scan has. Only a large, fine MRI has the last.
     """
 
     affine: Search | None = Search(block=3, reach=4, every=2)  # noqa: RUF009
@@ -58,7 +58,7 @@ class Plan:
     fine: tuple[Step, ...] = (
         Step(5, Search(block=4, reach=2, every=8), GradientAscent(4, window=0.6, update=1.0, field=0.5)),
         Step(1.5, None, GradientAscent(5, window=0.7, update=1.0, field=0.45)),
-        Step(1.5, None, GradientAscent(12, window=1.4, update=1.0, field=0.3)),
+        Step(1.5, None, GradientAscent(8, window=1.4, update=1.0, field=0.45)),
     )
     least_quality: float = 0.48
 
