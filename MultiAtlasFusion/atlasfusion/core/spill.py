@@ -77,7 +77,8 @@ class _Store:
         self.released: list[int] = []
         self._held_bytes = 0
         self._lock = threading.Lock()
-        self._latest: weakref.ref[_File] | None = None
+        # The files that have room, and that no thread is writing to.
+        self._idle: weakref.WeakSet[_File] = weakref.WeakSet()
 
     def reserve(self, size: int) -> bool:
         """Return whether `size` more bytes may stay in memory, and if so count them."""
@@ -89,16 +90,19 @@ class _Store:
             return fits
 
     def write(self, array: np.ndarray) -> tuple[_File, int]:
+        """Threads write to files of their own, since the system would make them take turns at one."""
         with self._lock:
-            file = self._latest() if self._latest else None
-            if file is None or file.arrays == _ARRAYS_PER_FILE:
-                file = _File()
-                self._latest = weakref.ref(file)
-            try:
-                return file, file.append(array)
-            except OSError as error:
-                where = f"the temporary folder {tempfile.gettempdir()}. Make room there, or set TMPDIR to another"
-                raise OSError(error.errno, f"{error.strerror}, in {where}") from error
+            file = next(iter(self._idle), None) or _File()
+            self._idle.discard(file)
+        try:
+            offset = file.append(array)
+        except OSError as error:
+            where = f"the temporary folder {tempfile.gettempdir()}. Make room there, or set TMPDIR to another"
+            raise OSError(error.errno, f"{error.strerror}, in {where}") from error
+        with self._lock:
+            if file.arrays < _ARRAYS_PER_FILE:
+                self._idle.add(file)
+        return file, offset
 
 
 _STORE = _Store()

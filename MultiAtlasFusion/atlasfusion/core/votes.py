@@ -60,16 +60,13 @@ class Votes:
     def with_competing(self, probabilities: Sequence[ProbabilityMap]) -> Votes:
         """Return maps that were worked out one structure at a time, scaled down where they add up to more than 1."""
         votes = self.with_probabilities(probabilities)
-        scale = total(votes.probabilities, votes.box)
-        return votes.divided_by(np.maximum(scale, 1, out=scale), votes.box)
-
-    def divided_by(self, scale: np.ndarray, box: Box) -> Votes:
-        """Return each probability over a positive array that covers `box`, which holds them all."""
-        divided = (
-            ProbabilityMap(one.box, one.array / scale[one.box.slices_in(box)]) if one.box.voxels else one
-            for one in self.probabilities
+        box = votes.box
+        scale = total(votes.probabilities, box)
+        scaled = (
+            ProbabilityMap(one.box, one.array / np.maximum(scale[one.box.slices_in(box)], 1)) if one.box.voxels else one
+            for one in votes.probabilities
         )
-        return replace(self, probabilities=tuple(divided))
+        return replace(votes, probabilities=tuple(scaled))
 
     def background(self, box: Box) -> np.ndarray:
         taken = total(self.probabilities, box)

@@ -44,7 +44,7 @@ def test_a_thousand_arrays_on_disk_keep_few_files_open(monkeypatch):
     monkeypatch.setenv("ATLASFUSION_THREADS", "4")
     before = psutil.Process().num_fds()
     kept = list(map_threads(lambda number: Spilled(array_number(number), BOX), range(1000)))
-    assert psutil.Process().num_fds() - before <= 32
+    assert psutil.Process().num_fds() - before <= 1000 // 32 + 4
     assert all(map_threads(lambda number: (kept[number].read() == array_number(number)).all(), range(1000)))
     kept.clear()
     assert psutil.Process().num_fds() <= before

@@ -4,9 +4,12 @@ A majority vote shrinks whatever the atlases place differently, thin structures 
 than half of the votes, and less still where it would otherwise lose much of the volume that the votes add up to.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from atlasfusion.core.votes import TIE, ProbabilityMap, Votes, total
+from atlasfusion.runtime.threads import map_threads
 
 # The usual threshold offsets the shrinking on average. Where the atlases hardly agree, a contour still needs the least.
 USUAL_THRESHOLD, LEAST_THRESHOLD = 0.455, 0.25
@@ -28,15 +31,23 @@ def reweighed(votes: Votes, background_weight: float | None) -> Votes:
     Structures keep their ratios to one another, so that a doubtful one gains only from background.
     """
     box = votes.box
-    own, raised = total(votes.probabilities, box), np.zeros(box.shape, np.float32)
-    for one in votes.probabilities:
+
+    def raised(one: ProbabilityMap) -> ProbabilityMap:
         gain = 1 / background_weight if background_weight else 1 / adaptive_threshold(one.array) - 1
-        ProbabilityMap(one.box, np.float32(gain) * one.array).add_to(raised, box)
-    # Background's votes are divided by the mean gain of the structures that have votes there.
-    scale = np.divide(np.maximum(1 - own, 0), np.maximum(raised, TIE * TIE, out=raised), out=raised)
-    scale += 1
-    scale *= own
-    return votes.divided_by(np.maximum(scale, TIE * TIE, out=scale), box)
+        return ProbabilityMap(one.box, np.float32(gain) * one.array)
+
+    every = votes.probabilities, list(map_threads(raised, votes.probabilities))
+    own, gained = map_threads(lambda maps: total(maps, box), every)
+
+    def rescaled(one: ProbabilityMap) -> ProbabilityMap:
+        """Background's votes are divided by the mean gain of the structures that have votes there."""
+        voted, array = one.array > 0, np.zeros_like(one.array)
+        if one.box.voxels:
+            before, after = (sums[one.box.slices_in(box)][voted] for sums in (own, gained))
+            array[voted] = one.array[voted] / (before * (1 + np.maximum(1 - before, 0) / after))
+        return ProbabilityMap(one.box, array)
+
+    return replace(votes, probabilities=tuple(map_threads(rescaled, votes.probabilities)))
 
 
 def thresholded(votes: Votes, threshold: float) -> Votes:
