@@ -44,3 +44,10 @@ def test_a_doubtful_structure_gains_from_background_but_not_from_its_neighbour()
     votes = Votes(grid, structures(2), (ProbabilityMap(grid.box, sure), ProbabilityMap(grid.box, doubtful)))
     assert reweighed(votes, 0.25).probabilities[1].array.ravel() == pytest.approx([0, 0, 0.45] + [1.2 / 1.9] * 3)
     assert reweighed(votes, None).rank(grid.box)[0].ravel().tolist() == [1, 1, 1, 2, 2, 2]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_vanishing_vote_is_reweighed_without_overflow():
+    grid = Grid.axis_aligned((1, 1, 2), 1)
+    votes = Votes(grid, structures(1), (ProbabilityMap(grid.box, np.array([[[1e-42, 0.5]]], np.float32)),))
+    assert reweighed(votes, 0.5).probabilities[0].array.ravel() == pytest.approx([0, 2 / 3])

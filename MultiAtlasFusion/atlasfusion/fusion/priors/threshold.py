@@ -40,11 +40,11 @@ def reweighed(votes: Votes, background_weight: float | None) -> Votes:
     own, gained = map_threads(lambda maps: total(maps, box), every)
 
     def rescaled(one: ProbabilityMap) -> ProbabilityMap:
-        """Background's votes are divided by the mean gain of the structures that have votes there."""
+        """The structures gain together against background, and divide their share as they did before."""
         voted, array = one.array > 0, np.zeros_like(one.array)
         if one.box.voxels:
             before, after = (sums[one.box.slices_in(box)][voted] for sums in (own, gained))
-            array[voted] = one.array[voted] / (before * (1 + np.maximum(1 - before, 0) / after))
+            array[voted] = one.array[voted] / before * after / (after + np.maximum(1 - before, 0))
         return ProbabilityMap(one.box, array)
 
     return replace(votes, probabilities=tuple(map_threads(rescaled, votes.probabilities)))
