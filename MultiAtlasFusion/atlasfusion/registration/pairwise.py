@@ -46,7 +46,7 @@ class Plan:
     """The work of each stage; None skips one. Fits of unlike scans fall below `least_quality`.
 
     `coarse` has the steps at 4 and 2 times the base resolution. `fine` has those at the base resolution and at each
-    finer level that the scan has. Only a large, fine MRI has the last.
+    finer level that the scan has. Only a fine MRI has the last.
     """
 
     affine: Search | None = Search(block=3, reach=4, every=2)  # noqa: RUF009
