@@ -12,11 +12,8 @@ from atlasfusion.kernels.filters import gaussian
 # Keeps the log-odds of a unanimous vote at about 4.
 _SLACK = np.float32(0.02)
 _NOISE_MM = 0.7
-_BINS = 64
 # Voxels with a smaller probability are too far away to be the structure's surroundings.
 _NEARBY_PROBABILITY = 0.03
-# No intensity is taken to be rarer than this, inside or outside.
-_RAREST = 1e-4
 
 
 def log_odds(probability: np.ndarray) -> np.ndarray:
@@ -48,19 +45,18 @@ class Appearance:
         )
 
 
-def log_likelihood_ratios(intensities: np.ndarray, probabilities: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+def log_likelihood_ratios(
+    intensities: np.ndarray, probabilities: np.ndarray, wanted: np.ndarray, *, bins: int = 64, rarest: float = 1e-4
+) -> np.ndarray:
     """Return the log of how much commoner each wanted intensity is in a structure than beside it, among some voxels.
 
-    It is near 0 everywhere for a structure that has no contrast of its own.
+    It is near 0 everywhere for a structure that has no contrast of its own. The histograms have up to 256 `bins`, and
+    no intensity is taken to be rarer than `rarest`.
     """
-    bins = _bins(intensities)
+    sampled, asked = (np.minimum(values * bins, bins - 1).astype(np.uint8) for values in (intensities, wanted))
     inside, outside = (
-        np.convolve(np.bincount(bins, weights, _BINS), (1, 2, 1), "same")
+        np.convolve(np.bincount(sampled, weights, bins), (1, 2, 1), "same")
         for weights in (probabilities, 1 - probabilities)
     )
-    inside, outside = (counts / max(counts.sum(), _RAREST) + _RAREST for counts in (inside, outside))
-    return np.log(inside / outside).astype(np.float32)[_bins(wanted)]
-
-
-def _bins(intensities: np.ndarray) -> np.ndarray:
-    return np.minimum((intensities * _BINS).astype(np.intp), _BINS - 1)
+    inside, outside = (counts / max(counts.sum(), rarest) + rarest for counts in (inside, outside))
+    return np.log(inside / outside).astype(np.float32)[asked]

@@ -16,7 +16,7 @@ from atlasfusion.core.intensity import normalise
 from atlasfusion.core.segmentation import Segment
 from atlasfusion.core.volume import Volume
 from atlasfusion.core.votes import ProbabilityMap
-from atlasfusion.fusion.appearance import log_odds, probability_of
+from atlasfusion.fusion.appearance import log_likelihood_ratios, log_odds, probability_of
 from atlasfusion.fusion.corrections.carrying import add_carried, add_matched
 from atlasfusion.fusion.corrections.distances import signed_distances_mm
 from atlasfusion.fusion.corrections.shape import Shape, slices_of
@@ -123,15 +123,11 @@ def _score_without_votes(mask: np.ndarray, right: np.ndarray, rows: np.ndarray, 
 
 def _likelihood(intensity: np.ndarray, depth_mm: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return the log of how much commoner each intensity is just inside the kept outlines than just outside them."""
-    bins = np.minimum(intensity * _BINS, _BINS - 1).astype(np.uint8)
-    rim = np.abs(depth_mm) < _RIM_MM
-    inside, outside = (
-        np.convolve(np.bincount(bins[rows][rim & side], minlength=_BINS), (1, 2, 1), "same")
-        for side in (depth_mm > 0, depth_mm < 0)
-    )
-    if not (inside.any() and outside.any()):
+    rim = (np.abs(depth_mm) < _RIM_MM) & (depth_mm != 0)
+    inside = depth_mm[rim] > 0
+    if inside.all() or not inside.any():
         return np.zeros_like(intensity)
-    return np.log((inside / inside.sum() + _RAREST) / (outside / outside.sum() + _RAREST)).astype(np.float32)[bins]
+    return log_likelihood_ratios(intensity[rows][rim], inside.astype(float), intensity, bins=_BINS, rarest=_RAREST)
 
 
 def _avoided(hu: np.ndarray, mask: np.ndarray, right: np.ndarray, rows: np.ndarray) -> np.ndarray:
