@@ -10,6 +10,7 @@ import numpy as np
 from atlasfusion.core.box import Index
 from atlasfusion.core.grid import Grid
 from atlasfusion.core.volume import Volume
+from atlasfusion.kernels.intrinsics import prefetch
 from atlasfusion.kernels.jit import inlined, kernel
 
 # A label's odds against background are given in steps of one over this.
@@ -26,7 +27,7 @@ def sample(image: np.ndarray, points: np.ndarray, shape: Index, block: Index) ->
     Beyond the image, its outermost voxels repeat.
     """
     image = np.ascontiguousarray(image, np.int16 if image.dtype == np.int16 else np.float32)
-    return _sample(_read_only(image), np.ascontiguousarray(points, np.float32), shape, block)
+    return _sample(_flat(image), image.shape, np.ascontiguousarray(points, np.float32), shape, block)
 
 
 def sample_labels(
@@ -38,7 +39,7 @@ def sample_labels(
         The label with the largest weight w at each position, or 0 if none has any; its odds against background,
         `w / (w + w_background)`, in `ODDS_STEPS`; and each label's summed weight.
     """
-    return _sample_labels(_read_only(labels), np.ascontiguousarray(points, np.float32), shape, block, count)
+    return _sample_labels(_flat(labels), labels.shape, np.ascontiguousarray(points, np.float32), shape, block, count)
 
 
 def affine_points(matrix: np.ndarray, shape: Index) -> np.ndarray:
@@ -65,11 +66,11 @@ def resampler(source: Grid, grid: Grid) -> Callable[[np.ndarray], tuple[np.ndarr
     return lambda array: sample(array, points, grid.shape, grid.shape)
 
 
-def _read_only(array: np.ndarray) -> np.ndarray:
-    """numba compiles a kernel again for an array that is read-only, so all are."""
-    view = array.view()
-    view.flags.writeable = False
-    return view
+def _flat(image: np.ndarray) -> np.ndarray:
+    """Return the voxels in a row. Kernels read two at a time, so an image that is one voxel wide gets a spare."""
+    flat = image.ravel() if image.shape[2] > 1 else np.append(image, image[-1, -1])
+    flat.flags.writeable = False  # numba would compile a kernel again for an array that is read-only, so all are.
+    return flat
 
 
 @inlined
@@ -182,34 +183,37 @@ def _locate(
 
 @inlined
 def _next_voxels(sizes: Index) -> tuple[np.uint64, np.uint64, np.uint64]:
-    """Return the flat step to the next voxel along each axis; 0 along an axis that has only one."""
+    """Return the flat step to the next voxel along each axis; 0 along z or y if there is only one."""
     return (
         np.uint64(sizes[1] * sizes[2] * (sizes[0] > 1)),
         np.uint64(sizes[2] * (sizes[1] > 1)),
-        np.uint64(sizes[2] > 1),
+        np.uint64(1),
     )
 
 
 @kernel
-def _sample(image: np.ndarray, points: np.ndarray, shape: Index, block: Index) -> tuple[np.ndarray, np.ndarray]:
+def _sample(
+    flat: np.ndarray, sizes: Index, points: np.ndarray, shape: Index, block: Index
+) -> tuple[np.ndarray, np.ndarray]:
     """Work in steps that vectorise. Only fetching the corners cannot, so it is a loop of its own."""
     depth, area = shape[0], shape[1] * shape[2]
     values, inside = np.empty((depth, area), np.float32), np.empty((depth, area), np.bool_)
     planes, held = np.empty((2, 3, area), np.float32), np.full(2, -1)
     corner, fractions = np.empty(_RUN, np.uint32), np.empty((3, _RUN), np.float32)
     # The four pairs of corners that lie side by side in the image.
-    a, b = np.empty(2 * _RUN, image.dtype), np.empty(2 * _RUN, image.dtype)
-    c, d = np.empty(2 * _RUN, image.dtype), np.empty(2 * _RUN, image.dtype)
-    flat, (next_z, next_y, next_x) = image.ravel(), _next_voxels(image.shape)
+    a, b = np.empty(2 * _RUN, flat.dtype), np.empty(2 * _RUN, flat.dtype)
+    c, d = np.empty(2 * _RUN, flat.dtype), np.empty(2 * _RUN, flat.dtype)
+    next_z, next_y, next_x = _next_voxels(sizes)
     in_z, in_y, in_x = fractions[0], fractions[1], fractions[2]
     for z in range(depth):
         between = _planes_at(z, planes, held, points, shape, block)
         for first in range(0, area, _RUN):
             run = values[z, first : first + _RUN]
-            _locate(corner, fractions, inside[z, first : first + _RUN], between, first, image.shape)
+            _locate(corner, fractions, inside[z, first : first + _RUN], between, first, sizes)
             for i in range(run.size):
                 near = np.uint64(corner[i])
                 far = near + next_z
+                prefetch(flat, far + next_z)  # Without this, half of the time goes to waiting for memory.
                 a[2 * i], a[2 * i + 1] = flat[near], flat[near + next_x]
                 b[2 * i], b[2 * i + 1] = flat[near + next_y], flat[near + next_y + next_x]
                 c[2 * i], c[2 * i + 1] = flat[far], flat[far + next_x]
@@ -225,20 +229,21 @@ def _sample(image: np.ndarray, points: np.ndarray, shape: Index, block: Index) -
 
 @kernel
 def _sample_labels(
-    labels: np.ndarray, points: np.ndarray, shape: Index, block: Index, count: int
+    flat: np.ndarray, sizes: Index, points: np.ndarray, shape: Index, block: Index, count: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Most positions lie among eight voxels of one label, and need no weights. The lower label wins a tie."""
     depth, area = shape[0], shape[1] * shape[2]
     best, odds, mass = np.zeros((depth, area), np.uint16), np.zeros((depth, area), np.uint8), np.zeros(count + 1)
     planes, held = np.empty((2, 3, area), np.float32), np.full(2, -1)
     corner, fractions, inside = np.empty(area, np.uint32), np.empty((3, area), np.float32), np.empty(area, np.bool_)
-    flat, (next_z, next_y, next_x) = labels.ravel(), _next_voxels(labels.shape)
+    next_z, next_y, next_x = _next_voxels(sizes)
     whole, weights, one = np.zeros(count + 1, np.int64), np.zeros(count + 1, np.float32), np.float32(1)
     for z in range(depth):
-        _locate(corner, fractions, inside, _planes_at(z, planes, held, points, shape, block), 0, labels.shape)
+        _locate(corner, fractions, inside, _planes_at(z, planes, held, points, shape, block), 0, sizes)
         for i in range(area):
             near = np.uint64(corner[i])
             far, label = near + next_z, flat[near]
+            prefetch(flat, far + next_z)
             below = label, flat[near + next_x], flat[near + next_y], flat[near + next_y + next_x]
             around = below + (flat[far], flat[far + next_x], flat[far + next_y], flat[far + next_y + next_x])  # noqa: RUF005
             unlike = (label ^ around[1]) | (label ^ around[2]) | (label ^ around[3]) | (label ^ around[4])

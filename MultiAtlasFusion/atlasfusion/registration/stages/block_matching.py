@@ -1,13 +1,12 @@
 """The discrete step: each block of voxels tries every shift, and neighbouring blocks are coupled."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 
 from atlasfusion.core.box import Index, as_index
 from atlasfusion.kernels.filters import block_mean, gaussian
+from atlasfusion.kernels.intrinsics import count_bits
 from atlasfusion.kernels.jit import kernel
 
 # In bits for each squared voxel: how strongly a block is coupled to the smoothed field, round by round.
@@ -81,11 +80,6 @@ def _split(descriptors: np.ndarray, block: int, rim: int, blocks: Index) -> np.n
     return result.ravel()
 
 
-@intrinsic
-def _count_bits(_typing: Any, descriptor: Any) -> Any:
-    return descriptor(descriptor), lambda _context, builder, _signature, arguments: builder.ctpop(arguments[0])
-
-
 @kernel
 def _hamming(
     fixed: np.ndarray, moving: np.ndarray, own: np.ndarray, starts: np.ndarray, strides: np.ndarray, costs: np.ndarray
@@ -101,7 +95,7 @@ def _hamming(
                 here = np.uint64(own[place] + z * strides[0])
                 there = np.uint64(starts[shift, place] + z * strides[0])
                 for i in range(total.size):
-                    total[i] += _count_bits(fixed[here + np.uint64(i)] ^ moving[there + np.uint64(i)])
+                    total[i] += count_bits(fixed[here + np.uint64(i)] ^ moving[there + np.uint64(i)])
             for y in range(height):
                 for x in range(width):
                     costs[shift, z, y, x] = weight * np.float32(np.int32(total[np.uint64(y * strides[1] + x)]))
