@@ -57,8 +57,8 @@ class Plan:
     )
     fine: tuple[Step, ...] = (
         Step(5, Search(block=4, reach=2, every=8), GradientAscent(4, window=0.6, update=1.0, field=0.5)),
-        Step(1.5, None, GradientAscent(5, window=0.7, update=1.0, field=0.45)),
-        Step(1.5, None, GradientAscent(8, window=1.4, update=1.0, field=0.45)),
+        Step(1.5, None, GradientAscent(4, window=1.4, update=1.0, field=0.45)),
+        Step(1.5, None, GradientAscent(12, window=1.4, update=1.0, field=0.45)),
     )
     least_quality: float = 0.48
 
