@@ -41,6 +41,11 @@ def normalise(standard: np.ndarray) -> np.ndarray:
     return CURVE_TABLE.take(standard.view(np.uint16))
 
 
+def denormalise(normalised: np.ndarray) -> np.ndarray:
+    """Return the standard units that `normalise` takes to these values, or to the nearest from 0 to 1."""
+    return np.rint(np.interp(normalised, CURVE_LEVELS, CURVE_HU)).astype(np.int16)
+
+
 def check_registrable(volume: Volume, what: str) -> None:
     """Refuse a scan that holds too little to register. `what` names it."""
     if min(volume.grid.shape) < FEWEST_SLICES:
@@ -134,7 +139,7 @@ def _spread(volume: Volume, samples: np.ndarray) -> Callable[[np.ndarray, np.nda
 
     def spread(values: np.ndarray) -> np.ndarray:
         level = (np.nan_to_num(values.astype(np.float32), nan=low) - low) / (high - low)
-        return np.rint(np.interp(0.1 + 0.8 * level, CURVE_LEVELS, CURVE_HU)).astype(np.int16)
+        return denormalise(0.1 + 0.8 * level)
 
     if volume.array.dtype not in (np.uint8, np.uint16, np.int16):
         return lambda values, standard: np.copyto(standard, spread(values))

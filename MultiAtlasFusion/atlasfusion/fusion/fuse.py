@@ -13,6 +13,7 @@ from atlasfusion.core.grid import Grid
 from atlasfusion.core.segmentation import Segment, Segmentation
 from atlasfusion.core.volume import Volume
 from atlasfusion.core.votes import Evidence, Votes
+from atlasfusion.fusion.brightness import with_matched_brightness
 from atlasfusion.fusion.corrector.network import Corrector
 from atlasfusion.fusion.corrector.training import corrected
 from atlasfusion.fusion.evidence import is_uncovered, patient_volumes_cc
@@ -60,7 +61,7 @@ def fuse_many(
     registered: Registered, many: Sequence[Settings], *, tuned: Tuned | None = None, progress: Progress = SILENT
 ) -> Iterator[Fused]:
     """Yield the result of each of the settings. Those that differ only in what follows the voting vote once."""
-    layers = split_layers(with_tumours_hidden(registered))
+    layers = split_layers(with_tumours_hidden(with_matched_brightness(registered)))
     voxel_mm = registered.target.grid.voxel_mm
     resolved = [resolve(settings, tuned, voxel_mm) for settings in many]
     counted: dict[tuple[Settings, Layer], Votes] = {}

@@ -15,6 +15,7 @@ from atlasfusion.core.atlas import Registered
 from atlasfusion.core.segmentation import Segmentation, dice_of_counts
 from atlasfusion.core.votes import ProbabilityMap, Votes
 from atlasfusion.fusion.appearance import probability_of
+from atlasfusion.fusion.brightness import with_matched_brightness
 from atlasfusion.fusion.corrector.features import describe
 from atlasfusion.fusion.corrector.network import Corrector, Network, fit_network, logistic
 from atlasfusion.fusion.layers import Layer, split_layers
@@ -95,7 +96,7 @@ def collect_samples(registered: Registered, reference: Segmentation, settings: S
     truths = reference.on(registered.target.grid).by_name
     names: list[str] = []
     samples = {}
-    for layer in split_layers(registered):
+    for layer in split_layers(with_matched_brightness(registered)):
         votes = METHODS[settings.method].function(layer, settings, SILENT)
         for index, structure in enumerate(layer.structures):
             segment = truths.get(structure.name)
