@@ -8,12 +8,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from atlasfusion.core.votes import TIE, ProbabilityMap, Votes, total
+from atlasfusion.core.votes import TIE, ProbabilityMap, Votes
 from atlasfusion.runtime.threads import map_threads
 
 # The usual threshold offsets the shrinking on average. Where the atlases hardly agree, a contour still needs the least.
 USUAL_THRESHOLD, LEAST_THRESHOLD = 0.455, 0.25
 LEAST_VOLUME_KEPT = 0.9
+# A voxel matters more to a small structure than to a large one. Between neighbours, votes count by this power of
+# their volumes. A stronger one gains a little more Dice, but makes small structures too large.
+VOLUME_POWER = -0.03
 _LEVELS = 1024
 
 
@@ -28,26 +31,34 @@ def adaptive_threshold(probabilities: np.ndarray, certain: float = 0.0) -> float
 def reweighed(votes: Votes, background_weight: float | None) -> Votes:
     """Return the probabilities with background's votes reweighed: by one weight, or to each adaptive threshold.
 
-    Structures keep their ratios to one another, so that a doubtful one gains only from background.
+    The structures gain together against background, so that a doubtful one gains nothing from its neighbours. They
+    divide their share as they did before; with adaptive thresholds, a little in favour of the smaller.
     """
-    box = votes.box
+    masks = [(one.array > 0) & (one.array < 1) for one in votes.probabilities]
+    rows, count = _rows(votes, masks)
 
-    def raised(one: ProbabilityMap) -> ProbabilityMap:
-        gain = 1 / background_weight if background_weight else 1 / adaptive_threshold(one.array) - 1
-        return ProbabilityMap(one.box, np.float32(gain) * one.array)
+    def weighed(index: int) -> np.ndarray:
+        """Return a structure's divided votes: as they are, against background, and against its neighbours."""
+        array = votes.probabilities[index].array
+        values, certain = array[masks[index]], int(np.count_nonzero(array >= 1))
+        if background_weight:
+            return np.outer((1, 1 / background_weight, 1), values)
+        voxels = 1 + certain + float(values.sum())
+        return np.outer((1, 1 / adaptive_threshold(values, certain) - 1, voxels**VOLUME_POWER), values)
 
-    every = votes.probabilities, list(map_threads(raised, votes.probabilities))
-    own, gained = map_threads(lambda maps: total(maps, box), every)
+    parts, sums = list(map_threads(weighed, range(len(masks)))), np.zeros((3, count))
+    for part, own in zip(parts, rows, strict=True):
+        for total, values in zip(sums, part, strict=True):
+            total[own] += values
+    before, after, claimed = sums
+    scale = after / (after + np.maximum(1 - before, 0)) / claimed
 
-    def rescaled(one: ProbabilityMap) -> ProbabilityMap:
-        """The structures gain together against background, and divide their share as they did before."""
-        voted, array = one.array > 0, np.zeros_like(one.array)
-        if one.box.voxels:
-            before, after = (sums[one.box.slices_in(box)][voted] for sums in (own, gained))
-            array[voted] = one.array[voted] / before * after / (after + np.maximum(1 - before, 0))
-        return ProbabilityMap(one.box, array)
+    def rescaled(index: int) -> ProbabilityMap:
+        array = votes.probabilities[index].array.copy()
+        array[masks[index]] = parts[index][2] * scale[rows[index]]
+        return ProbabilityMap(votes.probabilities[index].box, array)
 
-    return replace(votes, probabilities=tuple(map_threads(rescaled, votes.probabilities)))
+    return replace(votes, probabilities=tuple(map_threads(rescaled, range(len(masks)))))
 
 
 def thresholded(votes: Votes, threshold: float) -> Votes:
@@ -63,3 +74,15 @@ def thresholded(votes: Votes, threshold: float) -> Votes:
         return ProbabilityMap(probability.box, probability.array / (np.sum(rivals, axis=0) + background))
 
     return votes.with_probabilities(map(rescaled, votes.probabilities))
+
+
+def _rows(votes: Votes, masks: list[np.ndarray]) -> tuple[list[np.ndarray], int]:
+    """Number the voxels that are in any structure's mask. Return the numbers in each mask, and their count."""
+    box = votes.box
+    places = [one.box.slices_in(box) for one in votes.probabilities]
+    chosen, numbers = np.zeros(box.shape, bool), np.empty(box.shape, np.int32)
+    for here, mask in zip(places, masks, strict=True):
+        chosen[here] |= mask
+    count = int(np.count_nonzero(chosen))
+    numbers[chosen] = np.arange(count)
+    return [numbers[here][mask] for here, mask in zip(places, masks, strict=True)], count
