@@ -1,6 +1,7 @@
 """Dice and volume ratio on each data set: the default, the default less each step, and the other methods."""
 
 from collections import defaultdict
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from unittest import mock
@@ -9,7 +10,6 @@ import numpy as np
 
 from atlasfusion import pipeline
 from atlasfusion.fusion.fuse import fuse_labels
-from atlasfusion.fusion.methods import blend
 from atlasfusion.fusion.tuned import read_tuned
 from atlasfusion.library.in_memory import LibraryInMemory
 from atlasfusion.phantom.population import DEMO_ATLASES, DEMO_SPACING_MM, FIRST_TARGET_SEED, make_subject
@@ -18,13 +18,15 @@ from atlasfusion.settings import AUTO, METHODS, Settings
 from scoring import DATA_SETS, argument_parser, cases_of, overlaps, paired
 
 DEEP_BRAIN_BELOW = 100
-# Each is the settings, and the constants of the blend, that leave one step out.
+# Each is the settings, and the names in the fusion package that are replaced, to leave one step out.
 FUSION_STEPS = {
     "mirror images": (Settings(mirror=False), {}),
+    "matching the brightness": (Settings(), {"fuse.with_matched_brightness": lambda registered: registered}),
     "the patch search": (Settings(search_mm=0), {}),
-    "the majority": (Settings(), {"MAJORITY_WIDTHS_MM": (1000, 2000)}),
-    "the blur": (Settings(), {"MOST_BLUR_WEIGHT": 0}),
-    "the scan's own contrast": (Settings(), {"LIKELIHOOD_WEIGHT": 0}),
+    "the second count": (Settings(), {"methods.trust.LEAST_CONFUSION": 1}),
+    "the majority": (Settings(), {"methods.blend.MAJORITY_WIDTHS_MM": (1000, 2000)}),
+    "the blur": (Settings(), {"methods.blend.MOST_BLUR_WEIGHT": 0}),
+    "the scan's own contrast": (Settings(), {"methods.blend.LIKELIHOOD_WEIGHT": 0}),
     "the threshold": (Settings(background_weight=1), {}),
     "the conventions": (Settings(habits=False), {}),
     "the MRF": (Settings(smoothness=0), {}),
@@ -59,8 +61,10 @@ def results(case, library, exclude, arguments, number):
     for folder in arguments.tuned:
         yield f"tuned, {folder.name}", fused(registration, Settings(), read_tuned(folder))
     if number < arguments.steps:
-        for step, (settings, constants) in FUSION_STEPS.items():
-            with mock.patch.dict(vars(blend), constants):
+        for step, (settings, replaced) in FUSION_STEPS.items():
+            with ExitStack() as patches:
+                for name, value in replaced.items():
+                    patches.enter_context(mock.patch(f"atlasfusion.fusion.{name}", value))
                 yield f"without {step}", fused(registration, settings)
     if number < arguments.methods:
         for method in METHODS.keys() - {AUTO, "blend"}:

@@ -177,10 +177,11 @@ def test_the_blend_adds_the_targets_own_contrast_to_smoothed_joint_votes():
     registered = library(labelmaps, None, np.where(bright, 60, -80), spacing_mm=4)
     probability = labelmaps.mean(axis=0)
     border = blend.Border.of(probability[..., :19].astype(np.float32), np.full(3, 4.0))
-    sigma, weight = (border.width_mm * border.depth_mm) ** 0.5 / 4, min(0.7, 0.45 * border.width_mm)
+    sigma, weight = (border.width_mm * border.depth_mm) ** 0.5 / 4, min(0.9, 0.7 * border.width_mm)
     disputed = (probability > 0) & (probability < 1)
-    blurred = ndimage.gaussian_filter(probability, sigma, mode="nearest", radius=max(1, round(2.5 * sigma)))
-    smoothed = (1 - weight) * probability + weight * blurred
+    blur = partial(ndimage.gaussian_filter, sigma=sigma, mode="nearest", radius=max(1, round(2.5 * sigma)))
+    blurred = blur(probability) + blur(probability - blur(probability))
+    smoothed = (1 - weight) * probability + weight * blurred.clip(0, 1)
     # The two intensities are far apart, so each keeps half of its smoothed histogram's weight in its own bin.
     inside, outside = (
         np.where(bright, weights[bright].sum(), weights[~bright].sum()) / weights.sum() / 2 + 1e-4
@@ -191,6 +192,13 @@ def test_the_blend_adds_the_targets_own_contrast_to_smoothed_joint_votes():
     found = probabilities_of(registered, method="blend")[1]
     np.testing.assert_allclose(found, expected, atol=1e-4)
     np.testing.assert_array_equal((found > smoothed)[disputed], bright[disputed])
+
+
+def test_the_blur_does_not_shrink_a_round_structure():
+    radius = np.linalg.norm(np.indices((40, 40, 40)) - 19.5, axis=0)
+    labelmaps = np.array([radius < each for each in np.linspace(5, 11, 9)])
+    found = probabilities_of(library(labelmaps), method="blend")[1]
+    assert np.count_nonzero(found > 0.5) == pytest.approx(labelmaps[4].sum(), rel=0.05)
 
 
 def test_the_width_of_disagreement_is_that_of_a_scattered_border():
@@ -207,7 +215,7 @@ def test_where_atlases_scatter_widely_the_most_alike_has_no_more_say(apart, foll
     along = np.abs(np.indices((48, 48, 48)) - 23.5).max(axis=0)
     labelmaps = np.array([along < 8 + apart * step for step in range(5)])
     scans = random.integers(-100, 100, labelmaps.shape)
-    registered = library(labelmaps, scans, scans[0], spacing_mm=4)
+    registered = library(labelmaps, scans, scans[0] + random.integers(-100, 100, along.shape), spacing_mm=4)
     disputed = probabilities_of(registered, method="blend")[1][labelmaps[1] & ~labelmaps[0]]
     assert (disputed.mean() < 0.5) == follows_the_like_atlas
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import compress
 from math import sqrt
 
@@ -15,6 +16,7 @@ from atlasfusion.fusion.appearance import log_likelihood_ratios, log_odds, proba
 from atlasfusion.fusion.layers import Layer
 from atlasfusion.fusion.methods import mv
 from atlasfusion.fusion.methods.jlf import Weighing, joint_votes
+from atlasfusion.fusion.methods.trust import trust_in_atlases
 from atlasfusion.kernels.filters import gaussian
 from atlasfusion.runtime.progress import SILENT, Progress
 from atlasfusion.runtime.threads import map_threads
@@ -22,16 +24,14 @@ from atlasfusion.settings import Settings
 
 # By default patches are searched one voxel away. Where voxels are wider than this, that would undo the registration.
 WIDEST_SEARCH_MM = 2.5
-# Patches that vary by less than about 50 HU are flat, and their noise is not stretched into a pattern.
-WEIGHING = Weighing(alpha=0.02, noise=3e-3)
-# HU mean the same in every CT, so there a patch's brightness counts as well as its pattern. Soft tissue is
-# noisy, so the weights are kept more even.
-CT_WEIGHING = WEIGHING._replace(alpha=0.05, brightness=1.5)
+# Patches that vary by less than about 50 HU are flat, and their noise is not stretched into a pattern. HU mean the same
+# in every CT, and any other scan was matched to the atlases, so a patch's brightness counts as well as its pattern.
+WEIGHING = Weighing(alpha=0.025, noise=3e-3, brightness=2.0)
 # A border that the atlases scatter so widely follows no edge, and then a like patch says nothing of the label.
 # Between these widths, the votes go over to a plain majority's.
 MAJORITY_WIDTHS_MM = (2.2, 3.2)
 # The votes are mixed with a blurred copy, whose weight grows with the width of the atlases' disagreement.
-BLUR_WEIGHT_PER_MM, MOST_BLUR_WEIGHT = 0.45, 0.7
+BLUR_WEIGHT_PER_MM, MOST_BLUR_WEIGHT = 0.7, 0.9
 _WIDEST_BLUR_MM = 8.0
 # Neighbouring voxels are far from independent, so the likelihood counts for much less than in Bayes' rule.
 LIKELIHOOD_WEIGHT = 0.5
@@ -41,7 +41,10 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
     if settings.search_mm is None:
         voxel_mm = layer.grid.voxel_mm
         settings = replace(settings, search_mm=voxel_mm if voxel_mm <= WIDEST_SEARCH_MM else 0)
-    votes = joint_votes(layer, settings, progress, strided=True, weighing=CT_WEIGHING if layer.hounsfield else WEIGHING)
+    count = partial(joint_votes, layer, settings, strided=True, weighing=WEIGHING)
+    votes = count(progress)
+    if trust := trust_in_atlases(layer, votes):
+        votes = count(progress.part(1, 1), trust=trust)
     maps = list(votes.probabilities)
     borders = list(map_threads(lambda one: Border.of(one.array, layer.grid.spacing_mm), maps))
     shares = np.interp([border.width_mm for border in borders], MAJORITY_WIDTHS_MM, (0, 1)).tolist()
@@ -74,7 +77,7 @@ class Border:
 
     @property
     def blur_mm(self) -> float:
-        """A blur moves a border inwards by about `sigma^2 / depth`. This one moves it no further than it scatters."""
+        """A blur moves a border by up to `sigma^2 / depth`. This one moves it no further than it scatters."""
         return min(sqrt(self.width_mm * self.depth_mm), _WIDEST_BLUR_MM)
 
 
@@ -92,7 +95,13 @@ def _blended(layer: Layer, votes: ProbabilityMap, border: Border) -> Probability
     probability = votes.over(box)
     at = np.flatnonzero((probability > 0) & (probability < 1 - TIE))
     own, intensities = probability.take(at), normalise(layer.target.array[box.slices].take(at))
-    smoothed = (1 - weight) * own + weight * gaussian(probability, border.blur_mm / layer.grid.spacing_mm).take(at)
+    smoothed = (1 - weight) * own + weight * _twice_blurred(probability, border.blur_mm / layer.grid.spacing_mm, at)
     contrast = log_likelihood_ratios(intensities, own, intensities)
     probability.put(at, probability_of(log_odds(smoothed) + LIKELIHOOD_WEIGHT * contrast))
     return ProbabilityMap(box, probability)
+
+
+def _twice_blurred(probability: np.ndarray, sigma: np.ndarray, at: np.ndarray) -> np.ndarray:
+    """Return a blur at flat indices, plus a blur of what it took away (Tukey's twicing), so no shape shrinks."""
+    blurred = gaussian(probability, sigma)
+    return (2 * blurred.take(at) - gaussian(blurred, sigma).take(at)).clip(0, 1)

@@ -17,6 +17,7 @@ from atlasfusion.core.votes import Votes
 from atlasfusion.fusion.layers import Layer
 from atlasfusion.fusion.methods.patches import PatchSearch
 from atlasfusion.fusion.methods.similarity import LEAST_DIFFERENCE
+from atlasfusion.fusion.methods.trust import Trust
 from atlasfusion.fusion.tiling.non_consensus import NO_REACH, NonConsensus
 from atlasfusion.fusion.tiling.tile import NO_VOTE, Tile
 from atlasfusion.fusion.tiling.windows import search_offsets, window_reach
@@ -45,12 +46,19 @@ def vote(layer: Layer, settings: Settings, progress: Progress) -> Votes:
 
 
 def joint_votes(
-    layer: Layer, settings: Settings, progress: Progress, *, strided: bool = False, weighing: Weighing = AS_PUBLISHED
+    layer: Layer,
+    settings: Settings,
+    progress: Progress,
+    *,
+    strided: bool = False,
+    weighing: Weighing = AS_PUBLISHED,
+    trust: Trust | None = None,
 ) -> Votes:
     """Return the votes. If `strided`, time grows neither with the patch nor faster than the number of atlases.
 
     Patches are then a radius apart, not a voxel, and a large library is weighed in subsets. The search goes by squared
-    difference, leaves out its window's corners, and changes no voxel on which the atlases agree.
+    difference, leaves out its window's corners, and changes no voxel on which the atlases agree. `trust` multiplies the
+    weights.
     """
     reach = window_reach(layer.grid, settings.radius_mm or 0)
     offsets = search_offsets(layer.grid, settings.search_mm or 0, settings.search_step_mm or 0)
@@ -79,6 +87,9 @@ def joint_votes(
             else:
                 matches = np.where(atlas_labels.take(patches.at, axis=1) == NO_VOTE, -1, patches.at.astype(np.int32))
             weights = _weights(tile.target.ravel(), images, patches.at, matches, patch, *np.array(weighing, np.float32))
+            if trust:
+                weights *= trust.at(tile.box, patches.at)[:, members]
+                weights /= weights.sum(axis=1, keepdims=True) + np.float32(1e-30)
             if len(subsets) > 1:
                 weights *= np.count_nonzero(matches >= 0, axis=0)[:, None]
             _cast_patches(tally, slots, atlas_labels, patches.at, matches, patch, weights)
