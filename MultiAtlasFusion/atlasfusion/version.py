@@ -1,3 +1,3 @@
 """The release number, for the package, run records and reports."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
