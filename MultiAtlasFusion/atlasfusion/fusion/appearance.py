@@ -4,16 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from atlasfusion.core.intensity import normalise
-from atlasfusion.core.votes import ProbabilityMap
-from atlasfusion.fusion.layers import Layer
-from atlasfusion.kernels.filters import gaussian
-
 # Keeps the log-odds of a unanimous vote at about 4.
 _SLACK = np.float32(0.02)
-_NOISE_MM = 0.7
-# Voxels with a smaller probability are too far away to be the structure's surroundings.
-_NEARBY_PROBABILITY = 0.03
 
 
 def log_odds(probability: np.ndarray) -> np.ndarray:
@@ -23,26 +15,6 @@ def log_odds(probability: np.ndarray) -> np.ndarray:
 def probability_of(odds: np.ndarray) -> np.ndarray:
     """Return the inverse of `log_odds`, from 0 to 1."""
     return np.clip(0.5 + (0.5 + _SLACK) * np.tanh(0.5 * odds), 0, 1, dtype=np.float32)
-
-
-class Appearance:
-    """A structure's `probability` and the target's `intensity`, over `box`: that of its votes, with a margin."""
-
-    def __init__(self, layer: Layer, probability: ProbabilityMap, margin_mm: float) -> None:
-        self.grid = layer.grid
-        self.box = probability.box.grown(layer.grid.voxels_in(margin_mm)) & layer.region
-        self.probability = probability.over(self.box)
-        self.intensity = self.blurred(normalise(np.ascontiguousarray(layer.target.array[self.box.slices])), _NOISE_MM)
-
-    def blurred(self, array: np.ndarray, sigma_mm: float) -> np.ndarray:
-        return gaussian(array, sigma_mm / self.grid.spacing_mm)
-
-    def likelihood(self, at: np.ndarray) -> np.ndarray:
-        """Return the `log_likelihood_ratios` at flat indices, going by the structure and its surroundings."""
-        nearby = np.flatnonzero(self.probability > _NEARBY_PROBABILITY)
-        return log_likelihood_ratios(
-            self.intensity.take(nearby), self.probability.take(nearby), self.intensity.take(at)
-        )
 
 
 def log_likelihood_ratios(

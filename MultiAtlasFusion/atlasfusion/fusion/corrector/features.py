@@ -9,7 +9,7 @@ import numpy as np
 from atlasfusion.core.atlas import NO_SCAN
 from atlasfusion.core.intensity import normalise
 from atlasfusion.core.votes import ProbabilityMap, Votes
-from atlasfusion.fusion.appearance import Appearance, log_odds
+from atlasfusion.fusion.appearance import log_likelihood_ratios, log_odds
 from atlasfusion.fusion.layers import Layer
 from atlasfusion.kernels.filters import gaussian
 from atlasfusion.naming.names import side_of
@@ -19,6 +19,9 @@ _MARGIN_MM = 6.0
 _FINE_MM, _COARSE_MM, _LENGTHWISE_MM = 2.0, 5.0, 8.0
 # A voxel is open to correction if the probability around it lies between these.
 _OPEN_PROBABILITIES = (0.015, 0.995)
+_NOISE_MM = 0.7
+# Voxels with a smaller probability are too far away to be the structure's surroundings.
+_NEARBY_PROBABILITY = 0.03
 _TINY = np.float32(1e-6)
 
 
@@ -33,7 +36,7 @@ class Features:
 
 def describe(layer: Layer, votes: Votes, index: int) -> Features:
     """Return the features of a structure that has votes. Those of a right-sided one are mirrored to the left."""
-    seen = Appearance(layer, votes.probabilities[index], _MARGIN_MM)
+    seen = _Appearance(layer, votes.probabilities[index], _MARGIN_MM)
     fine = seen.blurred(seen.probability, _FINE_MM)
     at = np.flatnonzero((fine > _OPEN_PROBABILITIES[0]) & (fine < _OPEN_PROBABILITIES[1]))
     coarse = seen.blurred(seen.probability, _COARSE_MM)
@@ -53,7 +56,27 @@ def describe(layer: Layer, votes: Votes, index: int) -> Features:
     return Features(ProbabilityMap(seen.box, seen.probability), at, np.stack(columns, axis=1, dtype=np.float32))
 
 
-def _slopes(seen: Appearance, array: np.ndarray, at: np.ndarray) -> np.ndarray:
+class _Appearance:
+    """A structure's `probability` and the target's `intensity`, over `box`: that of its votes, with a margin."""
+
+    def __init__(self, layer: Layer, probability: ProbabilityMap, margin_mm: float) -> None:
+        self.grid = layer.grid
+        self.box = probability.box.grown(layer.grid.voxels_in(margin_mm)) & layer.region
+        self.probability = probability.over(self.box)
+        self.intensity = self.blurred(normalise(np.ascontiguousarray(layer.target.array[self.box.slices])), _NOISE_MM)
+
+    def blurred(self, array: np.ndarray, sigma_mm: float) -> np.ndarray:
+        return gaussian(array, sigma_mm / self.grid.spacing_mm)
+
+    def likelihood(self, at: np.ndarray) -> np.ndarray:
+        """Return the `log_likelihood_ratios` at flat indices, going by the structure and its surroundings."""
+        nearby = np.flatnonzero(self.probability > _NEARBY_PROBABILITY)
+        return log_likelihood_ratios(
+            self.intensity.take(nearby), self.probability.take(nearby), self.intensity.take(at)
+        )
+
+
+def _slopes(seen: _Appearance, array: np.ndarray, at: np.ndarray) -> np.ndarray:
     """Return the change per millimetre along each axis, `(3, n)`."""
     return np.array([slope.take(at) for slope in np.gradient(array, *seen.grid.spacing_mm.tolist())])
 
@@ -65,7 +88,7 @@ def _place(probability: np.ndarray, at: np.ndarray) -> np.ndarray:
     return np.array([part[along] for part, along in zip(before, np.unravel_index(at, probability.shape), strict=True)])
 
 
-def _intensities(seen: Appearance, at: np.ndarray) -> list[np.ndarray]:
+def _intensities(seen: _Appearance, at: np.ndarray) -> list[np.ndarray]:
     """Return the intensity at three scales and its spread, and its difference from the structure's."""
     image, core = seen.intensity, seen.probability**2 + _TINY**2
     here, near = image.take(at), seen.blurred(image, _FINE_MM).take(at)
@@ -83,7 +106,7 @@ def _intensities(seen: Appearance, at: np.ndarray) -> list[np.ndarray]:
     ]
 
 
-def _unlike_atlases(layer: Layer, seen: Appearance) -> tuple[np.ndarray, np.ndarray]:
+def _unlike_atlases(layer: Layer, seen: _Appearance) -> tuple[np.ndarray, np.ndarray]:
     """Return the target's intensity less the mean of the atlases' that reach there, and the same blurred."""
     target = normalise(np.ascontiguousarray(layer.target.array[seen.box.slices]))
     total, count = np.zeros_like(target), np.zeros_like(target)
