@@ -9,7 +9,7 @@ DEFAULT = Settings(method="blend", mirror=True)
 CANDIDATES = (
     DEFAULT,
     replace(DEFAULT, mirror=False),
-    replace(DEFAULT, background_weight=1),
+    replace(DEFAULT, background_weight=0.8),
     replace(DEFAULT, background_weight=0.6),
     replace(DEFAULT, radius_mm=4),
 )

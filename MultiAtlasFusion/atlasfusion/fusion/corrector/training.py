@@ -1,13 +1,14 @@
 """Learns, from a library's own leave-one-out results, where the default method's votes go wrong, and corrects them.
 
-Each structure has a small network; the two sides of a pair share one. Its probabilities go to the MRF as any votes do.
+Each structure has a small network; the two sides of a pair share one. To it is added a network that was trained on all
+the structures together, and so on many more samples. The probabilities go to the MRF as any votes do.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from atlasfusion.core.votes import ProbabilityMap, Votes
 from atlasfusion.fusion.appearance import probability_of
 from atlasfusion.fusion.brightness import with_matched_brightness
 from atlasfusion.fusion.corrector.features import describe
-from atlasfusion.fusion.corrector.network import Corrector, Network, fit_network, logistic
+from atlasfusion.fusion.corrector.network import Corrector, Effort, Network, fit_network, logistic
 from atlasfusion.fusion.layers import Layer, split_layers
 from atlasfusion.fusion.priors.threshold import adaptive_threshold
 from atlasfusion.naming.names import mirror_name
@@ -27,13 +28,17 @@ from atlasfusion.settings import METHODS, Settings
 
 # With fewer patients, cross-validation cannot tell a gain from luck.
 FEWEST_CASES = 4
-_MOST_FOLDS = 3
+_FOLDS = 3
 _MOST_SAMPLES = 6000
 # Each patient counts the same in training, however large the structure is.
 _TRAINING_SAMPLES = 3000
 _MOST_CASE_BIAS = 8.0
+_OWN = Effort(units=24, steps=400, decay=1e-3)
+# The common network takes this many more steps for each structure or pair.
+_COMMON, _COMMON_STEPS_EACH = Effort(units=48, steps=200, decay=2e-4), 70
+_MOST_COMMON_SAMPLES = 600_000
 # Tuning aims at Dice, which is highest for a contour that is a little generous. This is added to corrected log-odds.
-GENEROSITY = 0.15
+GENEROSITY = 0.3
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +60,10 @@ class _Example:
     certain: float
     certain_and_true: float
     reference: float
+
+    @property
+    def fold(self) -> int:
+        return self.case % _FOLDS
 
     @cached_property
     def case_bias(self) -> float:
@@ -124,34 +133,46 @@ def train_corrector(samples: Sequence[Mapping[str, np.ndarray]], *, progress: Pr
     ]
     names = sorted({example.name for example in examples})
     pairs = sorted({tuple(sorted({name, mirror_name(name, names) or name})) for name in names})
+    effort = _COMMON._replace(steps=_COMMON.steps + _COMMON_STEPS_EACH * len(pairs))
+
+    @cache
+    def common(held_out: int | None) -> Network:
+        teaching = [example for example in examples if example.fold != held_out]
+        return _fit(teaching, effort, min(_TRAINING_SAMPLES, _MOST_COMMON_SAMPLES // len(teaching)))
+
+    def network(own: list[_Example], held_out: int | None) -> Network:
+        """The fewer the structures, the more the two networks say the same, and the nearer their weight is to half."""
+        alone = _fit([example for example in own if example.fold != held_out], _OWN, _TRAINING_SAMPLES)
+        return alone.joined(common(held_out), 1 / (1 + len(pairs) ** -0.5))
+
     corrector: Corrector = {}
     scores: dict[str, tuple[float, float]] = {}
     for done, pair in enumerate(pairs):
         progress(done / len(pairs), f"Training the corrector for {' and '.join(pair)}")
         own = [example for example in examples if example.name in pair]
-        if len({example.case for example in own}) >= FEWEST_CASES:
-            dice = _cross_validate(own)
+        folds = {example.fold for example in own}
+        if len({example.case for example in own}) >= FEWEST_CASES and len(folds) > 1:
+            dice = _cross_validated(own, {fold: network(own, fold) for fold in folds})
             for name in pair:
                 without, with_it = dice[[example.name == name for example in own]].mean(axis=0)
                 scores[name] = float(without), float(with_it)
             if dice[:, 1].mean() > dice[:, 0].mean():
-                corrector.update(dict.fromkeys(pair, _fit(own)))
+                corrector.update(dict.fromkeys(pair, network(own, None)))
     return Training(corrector or None, scores)
 
 
-def _cross_validate(examples: list[_Example]) -> np.ndarray:
-    """Return each example's Dice without and with a network that never saw its patient."""
-    folds = {case: number % _MOST_FOLDS for number, case in enumerate(sorted({each.case for each in examples}))}
-    networks = {fold: _fit([each for each in examples if folds[each.case] != fold]) for fold in set(folds.values())}
+def _cross_validated(examples: list[_Example], networks: Mapping[int, Network]) -> np.ndarray:
+    """Return each example's Dice without and with the network that never saw its fold."""
     return np.array(
-        [(each.dice(each.features[:, 0]), each.dice(networks[folds[each.case]](each.features))) for each in examples]
+        [(each.dice(each.features[:, 0]), each.dice(networks[each.fold](each.features))) for each in examples]
     )
 
 
-def _fit(examples: list[_Example]) -> Network:
-    rows = [np.arange(_TRAINING_SAMPLES) % len(example.truth) for example in examples]
+def _fit(examples: list[_Example], effort: Effort, samples: int) -> Network:
+    rows = [np.arange(samples) % len(example.truth) for example in examples]
     return fit_network(
         np.concatenate([example.features[some] for example, some in zip(examples, rows, strict=True)]),
         np.concatenate([example.truth[some] for example, some in zip(examples, rows, strict=True)]),
-        np.repeat([example.case_bias for example in examples], _TRAINING_SAMPLES),
+        np.repeat([example.case_bias for example in examples], samples),
+        effort,
     )

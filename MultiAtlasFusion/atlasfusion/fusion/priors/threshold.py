@@ -1,7 +1,7 @@
 """How much background's votes count against each structure's.
 
-A majority vote shrinks whatever the atlases place differently, thin structures most. So a structure needs a little less
-than half of the votes, and less still where it would otherwise lose much of the volume that the votes add up to.
+A majority vote shrinks whatever the atlases place differently, thin structures most. So a structure needs less than half
+of the votes where it would otherwise lose much of the volume that the votes add up to.
 """
 
 from dataclasses import replace
@@ -11,12 +11,12 @@ import numpy as np
 from atlasfusion.core.votes import TIE, ProbabilityMap, Votes
 from atlasfusion.runtime.threads import map_threads
 
-# The usual threshold offsets the shrinking on average. Where the atlases hardly agree, a contour still needs the least.
-USUAL_THRESHOLD, LEAST_THRESHOLD = 0.455, 0.25
+# Where the atlases hardly agree, a contour still needs the least.
+USUAL_THRESHOLD, LEAST_THRESHOLD = 0.5, 0.25
 LEAST_VOLUME_KEPT = 0.9
 # A voxel matters more to a small structure than to a large one. Between neighbours, votes count by this power of
 # their volumes. A stronger one gains a little more Dice, but makes small structures too large.
-VOLUME_POWER = -0.03
+VOLUME_POWER = -0.04
 _LEVELS = 1024
 
 
