@@ -1,7 +1,7 @@
 """How much background's votes count against each structure's.
 
-A majority vote shrinks whatever the atlases place differently, thin structures most. So a structure needs less than half
-of the votes where it would otherwise lose much of the volume that the votes add up to.
+A majority vote shrinks whatever the atlases place differently, thin structures most. So a structure needs less than
+half of the votes where it would otherwise lose much of the volume that the votes add up to.
 """
 
 from dataclasses import replace
