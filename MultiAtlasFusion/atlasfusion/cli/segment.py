@@ -20,6 +20,7 @@ from atlasfusion.library.open import open_library
 from atlasfusion.patient.plan import make_plan
 from atlasfusion.results.result import companions
 from atlasfusion.runtime.executor import run_all
+from atlasfusion.runtime.process import keep_freed_memory
 from atlasfusion.runtime.progress import SILENT, Progress
 
 
@@ -73,6 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("Give --atlases LIBRARY, or --prior FOLDER with the patient's earlier scan.")
     job = _Job(Request.from_arguments(arguments), Finish.from_arguments(arguments))
     if len(arguments.targets) == 1 and not (arguments.format or arguments.scheduler):
+        keep_freed_memory()
         with progress_bar() as progress:
             summary = job((arguments.targets[0], arguments.output), progress)
         print(summary)
